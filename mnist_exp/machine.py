@@ -1,0 +1,59 @@
+"""What this machine offers, and what a result was made with."""
+
+import os
+import platform
+import subprocess
+from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
+
+LIBRARIES = ("mnist-exp", "keras", "numpy", "optuna", "mlflow")
+CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+
+
+def usable_cores() -> int:
+    """Cores that affinity and the container's quota leave to this process."""
+    from loky import cpu_count
+
+    return int(cpu_count())
+
+
+def memory_bytes() -> int:
+    import psutil
+
+    limits = [Path(name).read_text().strip() for name in CGROUP_LIMITS if Path(name).exists()]
+    return min([psutil.virtual_memory().total, *(int(n) for n in limits if n.isdigit())])
+
+
+def processor() -> str:
+    info = Path("/proc/cpuinfo")
+    lines = info.read_text().splitlines() if info.exists() else []
+    names = (line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
+    return f"{platform.machine()} {next(names, platform.processor())}".strip()
+
+
+def versions() -> dict[str, str]:
+    return {"python": platform.python_version()} | {name: version(name) for name in LIBRARIES}
+
+
+def training_platform() -> dict[str, str]:
+    """What the bits of trained weights depend on."""
+    try:
+        tensorflow = version("tensorflow-cpu")
+    except PackageNotFoundError:
+        tensorflow = version("tensorflow")
+    return {"processor": processor(), "tensorflow": tensorflow}
+
+
+def git_commit() -> str:
+    """The commit checked out in the current folder, or nothing outside a repository."""
+    try:
+        git = subprocess.run(["git", "rev-parse", "HEAD"], capture_output=True)
+    except FileNotFoundError:
+        return ""
+    return git.stdout.decode().strip() if git.returncode == 0 else ""
+
+
+def cache_folder() -> Path:
+    from platformdirs import user_cache_path
+
+    return Path(os.environ.get("MNIST_EXP_CACHE") or user_cache_path("mnist-exp"))

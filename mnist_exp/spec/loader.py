@@ -1,0 +1,207 @@
+"""Find a sweep file, apply the options to it, and check every key."""
+
+import os
+import unicodedata
+from collections.abc import Mapping
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from mnist_exp.errors import InputError, suggest
+from mnist_exp.spec import document, ranges
+from mnist_exp.spec.document import Node
+from mnist_exp.spec.params import PARAMS
+from mnist_exp.spec.rules import FLAGS, Number, Word, read_duration
+from mnist_exp.spec.space import ALIASES, Space, read_space, read_start
+from mnist_exp.spec.sweep import ARRAYS, METRICS, NAMED_DATA, Confirm, DataSpec, Spec
+
+Source = str | os.PathLike[str] | Mapping[str, Any]
+
+MAX_TRIALS = 100_000
+MAX_NAME = 200
+SEED = Number(0, 2**32 - 1, whole=True)
+KEYS = (
+    *("name", "data", "trials", "seed", "params", "sampler", "pruner", "min_epochs", "metric"),
+    *("confirm", "start_from", "timeout", "expect"),
+)
+HINTS = (
+    dict.fromkeys(("parameters", "hyperparameters", "search_space", "space"), "Write `params`.")
+    | dict.fromkeys(
+        ("n_trials", "max_trials", "num_samples", "run_cap", "count"), "Write `trials`."
+    )
+    | dict.fromkeys(("method", "search_alg"), "Write `sampler`: tpe, random or grid.")
+    | dict.fromkeys(("early_terminate", "scheduler"), "Write `pruner`: halving or none.")
+    | dict.fromkeys(("objective", "direction"), "Write `metric`; it is always maximised.")
+    | dict.fromkeys(("program", "command"), "Remove it: the training program is built in.")
+    | dict.fromkeys(("study_name", "project"), "Write `name`.")
+    | dict.fromkeys(("label", "test", "validation", "ignore"), "Move it under `data`.")
+    | dict.fromkeys((*PARAMS, *ALIASES), "Params go under `params`.")
+    | {"dataset": "Write `data`.", "workers": "Pass it as an option: --workers."}
+)
+SAMPLER = Word(("tpe", "random", "grid"), {"bayes": "tpe", "bayesian": "tpe"})
+PRUNER = Word(("halving", "none"), dict.fromkeys(("hyperband", "asha", "median"), "halving"))
+
+
+def bundled() -> dict[str, Path]:
+    """The sweep files that ship with the package, by name."""
+    package = Path(__file__).parents[1]
+    # A wheel holds them inside the package; a checkout, beside it.
+    folder = package / "sweeps" if (package / "sweeps").is_dir() else package.parent / "sweeps"
+    return {path.stem: path for path in sorted(folder.rglob("*.yaml"))}
+
+
+def load(
+    source: Source,
+    *,
+    data: str | os.PathLike[str] | None = None,
+    overrides: Mapping[str, Node] | None = None,
+) -> Spec:
+    """`overrides` maps dotted keys to values that replace the file's."""
+    if isinstance(source, Mapping):
+        root, stem, folder = document.from_python(source, "the mapping"), "sweep", Path.cwd()
+    else:
+        path = _find(source)
+        root, stem, folder = document.read(path), path.stem, path.absolute().parent
+    if root.value is None:
+        raise root.error("the file is empty. `mnist-exp init` writes one to start from.")
+    root = _with_data(root, data)
+    if data is not None and data != ARRAYS:
+        stem = f"{stem}-{Path(data).resolve().stem}"
+    for key, value in (overrides or {}).items():
+        root = _override(root, key, value)
+    spec = _read(root, stem, folder)
+    # The true input size is known later; this catches absurd networks without reading the data.
+    spec.check_memory(inputs=600 if spec.data.train in NAMED_DATA else 1, classes=2, examples=1)
+    return spec
+
+
+def _find(source: str | os.PathLike[str]) -> Path:
+    path = Path(source).expanduser()
+    if path.exists() and not path.is_dir():
+        return path
+    known = bundled()
+    if (name := str(source).lower()) in known:
+        return known[name]
+    raise InputError(f"{source}: no such file or bundled sweep. {suggest(name, known)}")
+
+
+def _with_data(root: Node, data: str | os.PathLike[str] | None) -> Node:
+    """Spell `data` in its long form, with `--data` in place of the file's own."""
+    node = root.mapping().get("data")
+    if node is not None and not isinstance(node.value, dict):
+        root = document.with_value(root, ["data"], replace(node, value={"train": node}))
+    if data is None:
+        return root
+    fields = dict(root.mapping()["data"].mapping()) if node else {}
+    if "train" in fields:
+        fields.pop("test", None)  # it belongs to the data that is being replaced
+    fields["train"] = Node(_locate(str(data), Path.cwd()), "--data")
+    return document.with_value(root, ["data"], Node(fields, "--data", "data"))
+
+
+def _override(root: Node, key: str, value: Node) -> Node:
+    path = key.lower().split(".")
+    if path == ["data"] and not isinstance(value.value, dict):
+        path = ["data", "train"]
+    if path in (["data", "train"], ["data", "test"]):
+        value = replace(value, value=_locate(value.text("a name or a path"), Path.cwd()))
+    root = document.with_value(root, path, value)
+    other = {"params.epochs": "steps", "params.steps": "epochs"}.get(".".join(path))
+    if other:
+        root.mapping()["params"].mapping().pop(other, None)
+    return root
+
+
+def _locate(text: str, folder: Path) -> str:
+    if text == ARRAYS:
+        return text
+    if (name := text.lower().replace("_", "-")) in NAMED_DATA:
+        return name
+    return str((folder / Path(text).expanduser()).resolve())
+
+
+def _read(root: Node, stem: str, folder: Path) -> Spec:
+    fields = {key: node for key, node in root.fields(KEYS, HINTS).items() if node.value is not None}
+
+    def node(key: str, default: str | None = None) -> Node:
+        return fields.get(key, Node(default, root.place, key))
+
+    space = read_space(node("params"))
+    sampler = SAMPLER.read(node("sampler", "tpe"))
+    starts = (
+        fields["start_from"].items("a list of param mappings") if "start_from" in fields else []
+    )
+    # Trials of different lengths do not compare at a share of their length.
+    uneven = sampler == "grid" or {"epochs", "steps"} & set(space.swept)
+    trials = _grid_size(space, node("sampler")) if sampler == "grid" else max(40, len(starts))
+    expect = fields["expect"].mapping() if "expect" in fields else {}
+    return Spec(
+        name=_read_name(node("name", stem)),
+        data=_read_data(fields["data"], folder) if "data" in fields else DataSpec(),
+        space=space,
+        trials=min(
+            Number(1, MAX_TRIALS, whole=True).read(node("trials", str(trials))),
+            trials if sampler == "grid" else MAX_TRIALS,
+        ),
+        seed=SEED.read(node("seed", "0")),
+        sampler=sampler,
+        pruner=PRUNER.read(node("pruner", "none" if uneven else "halving")),
+        min_epochs=Number(0, 100_000).read(node("min_epochs", "0")),
+        metric=Word(METRICS).read(fields["metric"]) if "metric" in fields else None,
+        confirm=_read_confirm(node("confirm", "true")),
+        start_from=tuple(read_start(start, space) for start in starts),
+        timeout=read_duration(node("timeout", "none")),
+        expect={key: value.text() for key, value in expect.items()},
+        root=root,
+    )
+
+
+def _read_name(node: Node) -> str:
+    name = unicodedata.normalize("NFC", node.text("a name"))
+    if len(name) > MAX_NAME or any(unicodedata.category(c) in ("Cc", "Cs") for c in name):
+        raise node.error(f"a name is one line of at most {MAX_NAME} characters. Shorten it.")
+    return name
+
+
+def _grid_size(space: Space, node: Node) -> int:
+    for name, form in space.forms.items():
+        if ranges.count(form) == float("inf"):
+            raise node.error(f"a grid needs points; give `{name}` a `step` or `choices`.")
+    if space.size() > MAX_TRIALS:
+        raise node.error(f"the grid has over {MAX_TRIALS:,} points. Use fewer, or `sampler: tpe`.")
+    return sum(1 for _ in islice(space.grid(), MAX_TRIALS))
+
+
+def _read_confirm(node: Node) -> Confirm:
+    if isinstance(node.value, dict):
+        fields = node.fields(("top", "seeds"))
+        return Confirm(**{key: Number(1, 100, whole=True).read(n) for key, n in fields.items()})
+    wanted = "`false`, or a mapping such as {top: 3, seeds: 2}"
+    if (word := node.text(wanted).lower()) not in FLAGS:
+        raise node.expected(wanted)
+    return Confirm() if FLAGS[word] else Confirm(seeds=0)
+
+
+def _read_data(node: Node, folder: Path) -> DataSpec:
+    hints = {"target": "Write `label`.", "path": "Write `train`.", "drop": "Write `ignore`."}
+    values: dict[str, Any] = {}
+    for key, child in node.fields(DataSpec.__annotations__, hints).items():
+        match key:
+            case "train" | "test":
+                values[key] = _locate(child.text("a name or a path"), folder)
+            case "ignore":
+                names = child.value if isinstance(child.value, list) else [child]
+                values[key] = tuple(name.text("a column's name") for name in names)
+            case "decimal":
+                values[key] = Word(("point", "comma")).read(child)
+            case "validation":
+                size = Number(0, 1e9, open_low=True).read(child)
+                if size >= 1 and not size.is_integer():
+                    raise child.expected("a share below 1 or a whole count", "Try 0.1.")
+                values[key] = size if size < 1 else int(size)
+            case "split_seed":
+                values[key] = SEED.read(child)
+            case _:
+                values[key] = child.text("a column's name")
+    return DataSpec(**values)

@@ -1,0 +1,211 @@
+"""The forms that a param takes in a sweep file, and how each is read."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from mnist_exp.spec.document import Node
+from mnist_exp.spec.params import PARAMS, show
+from mnist_exp.spec.rules import DEPTH, WIDTH, Flag, Number, Rule, Sizes, Word
+
+HINTS = {
+    "min": "Write `low`.",
+    "min_value": "Write `low`.",
+    "max": "Write `high`.",
+    "max_value": "Write `high`.",
+    "values": "Write `choices`.",
+    "value": "Write a fixed value bare, as in `epochs: 5`.",
+    "q": "Write `step`.",
+} | dict.fromkeys(
+    ("distribution", "sampling", "type", "scale"),
+    "Write {low: a, high: b}, with `log: true` for a log scale, or {choices: [a, b]}.",
+)
+
+
+@dataclass(frozen=True)
+class Fixed:
+    value: Any
+
+
+@dataclass(frozen=True)
+class Choices:
+    choices: tuple[Any, ...]
+
+    def __contains__(self, value: Any) -> bool:
+        return value in self.choices
+
+    def count(self) -> float:
+        return len(self.choices)
+
+    def points(self) -> Sequence[Any]:
+        return self.choices
+
+
+@dataclass(frozen=True)
+class Range:
+    low: float
+    high: float
+    log: bool = False
+    step: float | None = None
+
+    @property
+    def whole(self) -> bool:
+        return isinstance(self.low, int)
+
+    def __contains__(self, value: Any) -> bool:
+        if not isinstance(value, int | float) or not self.low <= value <= self.high:
+            return False
+        steps = (value - self.low) / self.step if self.step else 0
+        return abs(steps - round(steps)) < 1e-8
+
+    def count(self) -> float:
+        step = self.step or self.whole
+        return math.floor((self.high - self.low) / step + 1e-8) + 1 if step else math.inf
+
+    def point(self, index: int) -> float:
+        # Rounding keeps 0.1 + 2 * 0.1 at 0.3.
+        return round(self.low + index * (self.step or 1), 14)
+
+    def points(self) -> Sequence[Any]:
+        return [self.point(index) for index in range(int(self.count()))]
+
+    def nearest(self, value: float) -> float:
+        value = min(max(value, self.low), self.high)
+        if self.step or self.whole:
+            return self.point(round((value - self.low) / (self.step or 1)))
+        return value
+
+
+Leaf = Fixed | Choices | Range
+
+
+@dataclass(frozen=True)
+class Layers:
+    depth: Leaf
+    width: Leaf
+
+
+@dataclass(frozen=True)
+class Cases:
+    by: str
+    cases: Mapping[Any, Leaf | Layers]
+
+
+Form = Leaf | Layers | Cases
+
+
+def plain(form: Form) -> Any:
+    """The form as a sweep file spells it."""
+    match form:
+        case Fixed():
+            return form.value
+        case Choices():
+            return {"choices": form.choices}
+        case Range():
+            extras = {"log": form.log, "step": form.step}
+            return {"low": form.low, "high": form.high} | {k: v for k, v in extras.items() if v}
+        case Layers():
+            return {"depth": plain(form.depth), "width": plain(form.width)}
+        case Cases():
+            return {"by": form.by, "cases": {show(k): plain(v) for k, v in form.cases.items()}}
+
+
+def branches(form: Form) -> list[Leaf | Layers]:
+    return list(form.cases.values()) if isinstance(form, Cases) else [form]
+
+
+def extremes(leaf: Leaf) -> tuple[Any, ...]:
+    """Every value that a leaf lists, or the two ends of its range."""
+    if isinstance(leaf, Range):
+        return leaf.low, leaf.high
+    return leaf.choices if isinstance(leaf, Choices) else (leaf.value,)
+
+
+def count(form: Form) -> float:
+    """How many values the form can take, at most."""
+    match form:
+        case Fixed():
+            return 1
+        case Layers():
+            depths = [form.depth.value] if isinstance(form.depth, Fixed) else form.depth.points()
+            return sum(count(form.width) ** depth for depth in depths)
+        case Cases():
+            return max(count(case) for case in form.cases.values())
+    return form.count()
+
+
+def read_form(node: Node, rule: Rule) -> Form:
+    if isinstance(node.value, dict) and node.value.keys() & {"by", "cases"}:
+        fields = _all_of(node, ("by", "cases"))
+        by = Word(tuple(PARAMS)).read(fields["by"])
+        cases = {
+            PARAMS[by].rule.read(replace(case, value=key)): _read_branch(case, rule)
+            for key, case in fields["cases"].mapping().items()
+        }
+        return Cases(by, cases)
+    return _read_branch(node, rule)
+
+
+def _all_of(node: Node, keys: tuple[str, str], optional: tuple[str, ...] = ()) -> dict[str, Node]:
+    fields = node.fields((*keys, *optional), HINTS)
+    for key in keys:
+        if key not in fields:
+            raise node.error(f"`{keys[0]}` and `{keys[1]}` go together. Add `{key}`.")
+    return fields
+
+
+def _read_branch(node: Node, rule: Rule) -> Leaf | Layers:
+    if isinstance(rule, Sizes) and isinstance(node.value, dict) and "choices" not in node.value:
+        if node.value.keys() & {"low", "high"}:
+            raise node.error("a range needs a depth: {depth: 1, width: {low: 32, high: 512}}.")
+        fields = _all_of(node, ("depth", "width"))
+        return Layers(_read_leaf(fields["depth"], DEPTH), _read_leaf(fields["width"], WIDTH))
+    return _read_leaf(node, rule)
+
+
+def _read_leaf(node: Node, rule: Rule) -> Leaf:
+    if isinstance(node.value, list) and not isinstance(rule, Sizes):
+        raise node.error("a bare list is ambiguous. Write {choices: [a, b]} or {low: a, high: b}.")
+    if not isinstance(node.value, dict):
+        return Fixed(rule.read(node))
+    fields = node.fields(("low", "high", "log", "step", "choices"), HINTS)
+    if "choices" in fields:
+        if len(fields) > 1:
+            raise node.error("`choices` cannot be mixed with a range. Keep one or the other.")
+        return _read_choices(fields["choices"], rule)
+    if not isinstance(rule, Number):
+        raise node.error(f"has no range. Write {{choices: [...]}} from {rule.describe()}.")
+    return _read_range(node, replace(rule, word=""))
+
+
+def _read_choices(node: Node, rule: Rule) -> Leaf:
+    values: dict[Any, None] = {}
+    for item in node.items():
+        value = rule.read(item)
+        if value in values:
+            raise item.error(f"`{show(value)}` is listed twice. Keep one.")
+        values[value] = None
+    if not values:
+        raise node.error("the list is empty. Give at least one value.")
+    return Choices(tuple(values))
+
+
+def _read_range(node: Node, rule: Number) -> Leaf:
+    fields = _all_of(node, ("low", "high"), ("log", "step"))
+    log = "log" in fields and Flag().read(fields["log"])
+    if log and (low := Number(-math.inf, math.inf, word="").read(fields["low"])) <= 0:
+        least = "1" if rule.whole else "1e-5"
+        raise fields["low"].error(f"a log range must start above 0, found {low:g}; try {least}.")
+    low, high = rule.read(fields["low"]), rule.read(fields["high"])
+    if low > high:
+        raise node.error(f"`low` must not be above `high`, found {low:g} and {high:g}. Swap them.")
+    if low == high:
+        return Fixed(low)
+    if "step" not in fields:
+        return Range(low, high, log)
+    if log:
+        raise node.error("`step` and `log` cannot be combined. Drop one, or list `choices`.")
+    step = Number(0, round(high - low, 14), rule.whole, open_low=True).read(fields["step"])
+    stepped = Range(low, high, step=step)
+    return replace(stepped, high=stepped.point(int(stepped.count()) - 1))

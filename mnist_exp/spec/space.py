@@ -1,0 +1,228 @@
+"""The search space. One walk over it serves drawing, grids, and asking whether a config fits."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from graphlib import CycleError, TopologicalSorter
+from typing import Any
+
+from mnist_exp.spec import ranges
+from mnist_exp.spec.document import Node, parse
+from mnist_exp.spec.params import PARAMS, Config, Derived, Get, show
+from mnist_exp.spec.ranges import Cases, Choices, Fixed, Form, Layers, Leaf, Range
+
+
+@dataclass(frozen=True)
+class Axis:
+    """One thing to draw. Each case and each layer has a name of its own, as Optuna needs."""
+
+    name: str
+    param: str
+    leaf: Choices | Range
+    part: str | int | None = None  # of `hidden_sizes`: "depth", or a layer's index
+
+    def value_in(self, config: Config) -> Any:
+        value = config.get(self.param)
+        if value is None or self.part is None:
+            return value
+        if isinstance(self.part, str):
+            return len(value)
+        return value[self.part] if self.part < len(value) else None
+
+
+Pick = Callable[[Axis], Any]
+
+
+class _Outside(Exception):
+    """A config's value is not on its axis."""
+
+
+@dataclass(frozen=True)
+class Space:
+    forms: Mapping[str, Form]
+    data_defaults: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def swept(self) -> list[str]:
+        def varies(form: Form) -> bool:
+            return ranges.count(form) > 1 or (isinstance(form, Cases) and form.by in direct)
+
+        direct = [name for name, form in self.forms.items() if ranges.count(form) > 1]
+        return [name for name, form in self.forms.items() if varies(form)]
+
+    def size(self) -> float:
+        """An upper bound on the number of configs."""
+        return math.prod(ranges.count(form) for form in self.forms.values())
+
+    def with_defaults(self, **defaults: Any) -> "Space":
+        return replace(self, data_defaults=defaults)
+
+    def default(self, name: str, get: Get) -> Any:
+        default = PARAMS[name].default
+        if isinstance(default, Derived):
+            return default.value(get) if default.value else self.data_defaults.get(name)
+        return default
+
+    def draw(self, pick: Pick) -> Config:
+        values: dict[str, Any] = {}
+
+        def get(name: str) -> Any:
+            if name not in values:
+                values[name] = self._value(name, get, pick) if PARAMS[name].applies(get) else None
+            return values[name]
+
+        return {name: get(name) for name in PARAMS if get(name) is not None}
+
+    def _value(self, name: str, get: Get, pick: Pick) -> Any:
+        form, label = self.forms.get(name), name
+        if form is None:
+            return self.default(name, get)
+        if isinstance(form, Cases):
+            # Where the other param has no effect, its first case stands in.
+            case = next(iter(form.cases)) if get(form.by) is None else get(form.by)
+            form, label = form.cases[case], f"{name}[{show(case)}]"
+
+        def value(leaf: Leaf, suffix: str = "", part: str | int | None = None) -> Any:
+            if isinstance(leaf, Fixed):
+                return leaf.value
+            return pick(Axis(label + suffix, name, leaf, part))
+
+        if isinstance(form, Layers):
+            depth = value(form.depth, ".depth", "depth")
+            return tuple(value(form.width, f".width{i + 1}", i) for i in range(depth))
+        return value(form)
+
+    def locate(self, config: Config) -> dict[Axis, Any] | None:
+        """Where on each axis a whole config lies, or None if it does not fit the space."""
+        found: dict[Axis, Any] = {}
+
+        def pick(axis: Axis) -> Any:
+            found[axis] = axis.value_in(config)
+            if found[axis] not in axis.leaf:
+                raise _Outside
+            return found[axis]
+
+        try:
+            return found if self.draw(pick) == config else None
+        except _Outside:
+            return None
+
+    def complete(self, partial: Config, pick: Pick) -> Config:
+        """A config with the values of `partial` where they fit, and the rest from `pick`."""
+        return self.draw(
+            lambda axis: given if (given := axis.value_in(partial)) in axis.leaf else pick(axis)
+        )
+
+    def grid(self) -> Iterator[Config]:
+        """Each config once. Like an odometer, but a wheel exists only where it has an effect."""
+        turns: list[int] = []
+        sizes: list[int] = []
+
+        def pick(axis: Axis) -> Any:
+            if len(sizes) == len(turns):
+                turns.append(0)
+            turn = turns[len(sizes)]
+            sizes.append(int(axis.leaf.count()))
+            return (
+                axis.leaf.point(turn) if isinstance(axis.leaf, Range) else axis.leaf.choices[turn]
+            )
+
+        while True:
+            sizes.clear()
+            yield self.draw(pick)
+            while turns and turns[-1] + 1 == sizes[len(turns) - 1]:
+                turns.pop()
+            if not turns:
+                return
+            turns[-1] += 1
+
+    def only(self) -> Config:
+        """The config of a space in which nothing is swept."""
+        return next(self.grid())
+
+    def values(self, name: str) -> list[Any]:
+        """The values that the file lists for a param; of ranges, the ends."""
+        values: list[Any] = []
+        for branch in ranges.branches(self.forms[name]) if name in self.forms else []:
+            if isinstance(branch, Layers):
+                values.append(
+                    (max(ranges.extremes(branch.width)),) * max(ranges.extremes(branch.depth))
+                )
+            else:
+                values.extend(ranges.extremes(branch))
+        return values
+
+
+def agrees(config: Config, partial: Config) -> bool:
+    """Whether `config` has every value of `partial` that has an effect on it."""
+    return all(config.get(name, value) == value for name, value in partial.items())
+
+
+ALIASES = {alias: f"Write `{p.name}`." for p in PARAMS.values() for alias in p.aliases}
+
+
+def read_space(node: Node) -> Space:
+    fields = {} if node.value is None else node.fields(PARAMS, ALIASES)
+    space = Space({name: ranges.read_form(n, PARAMS[name].rule) for name, n in fields.items()})
+    if "epochs" in fields and "steps" in fields:
+        raise fields["steps"].error("`epochs` and `steps` both give the length. Keep one.")
+    needs = {name: set(param.needs) for name, param in PARAMS.items()}
+    for name, form in space.forms.items():
+        if isinstance(form, Cases):
+            needs[name].add(form.by)
+            try:
+                TopologicalSorter(needs).prepare()
+            except CycleError:
+                raise fields[name].error(
+                    f"it and `{form.by}` depend on each other. Choose another param for `by`."
+                ) from None
+            _check_cases(space, form, fields[name])
+    return space
+
+
+def stored_space(file: str, defaults: Mapping[str, Any]) -> Space:
+    """The space of a sweep file that the store kept."""
+    return read_space(parse(file, "the stored sweep").mapping()["params"]).with_defaults(**defaults)
+
+
+def _check_cases(space: Space, form: Cases, node: Node) -> None:
+    parent = space.forms.get(form.by, Fixed(PARAMS[form.by].default))
+    values: list[Any] = []
+    for branch in ranges.branches(parent):
+        if isinstance(branch, Fixed) and isinstance(branch.value, Derived | None):
+            raise node.error(f"`by` names `{form.by}`, which the file does not set. Set it.")
+        if isinstance(branch, Layers) or form.by == "hidden_sizes" or ranges.count(branch) > 1000:
+            raise node.error(f"`by` needs a param with a few plain values; `{form.by}` is not one.")
+        values.extend([branch.value] if isinstance(branch, Fixed) else branch.points())
+    if missing := [show(value) for value in values if value not in form.cases]:
+        raise node.error(f"`cases` must cover every `{form.by}`. Add: {', '.join(missing)}.")
+
+
+def read_start(node: Node, space: Space) -> Config:
+    """One entry of `start_from`, checked to lie inside the space."""
+    fields = node.fields(PARAMS, ALIASES)
+    partial = {name: PARAMS[name].rule.read(child) for name, child in fields.items()}
+    config = space.complete(steered(partial, space), lambda axis: ranges.extremes(axis.leaf)[-1])
+    for name, value in partial.items():
+        if config.get(name, value) != value or (name == "steps" and name not in config):
+            allowed = ranges.plain(space.forms[name]) if name in space.forms else config.get(name)
+            raise fields[name].error(
+                f"{show(value)} is outside the space, which has {show(allowed)}. "
+                f"Change it, or widen `params.{name}`."
+            )
+    return partial
+
+
+def steered(partial: Config, space: Space) -> Config:
+    """`partial`, plus the case that each of its conditional values needs and it leaves open."""
+    values = dict(partial)
+    for name, value in partial.items():
+        form = space.forms.get(name)
+        if isinstance(form, Cases) and form.by not in values:
+            for case, branch in form.cases.items():
+                alone = Space({name: branch})
+                drawn = alone.complete({name: value}, lambda axis: ranges.extremes(axis.leaf)[0])
+                if drawn.get(name, value) == value and case in space.values(form.by):
+                    values[form.by] = case
+                    break
+    return values

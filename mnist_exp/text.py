@@ -1,0 +1,29 @@
+"""Users' text on its way in from files and out to spreadsheets."""
+
+import re
+from pathlib import Path
+
+from mnist_exp.errors import InputError
+
+# Left to choose among all code pages, the detector misreads short Western files.
+ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
+FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
+NUMBER = re.compile(r"[+-]?\d*\.?\d+([eE][+-]?\d+)?")
+
+
+def decode(content: bytes, path: Path) -> str:
+    from charset_normalizer import from_bytes
+
+    match = from_bytes(content, cp_isolation=ENCODINGS, threshold=10, enable_fallback=False).best()
+    if match is None:
+        raise InputError(f"{path}: not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
+    return str(match)
+
+
+def spreadsheet_safe(cell: str) -> str:
+    """Mark as text a CSV cell that a spreadsheet would run as a formula."""
+    return f"'{cell}" if FORMULA.match(cell) and not NUMBER.fullmatch(cell) else cell
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -1,0 +1,16 @@
+# One small sigmoid layer with a quadratic loss.
+data: {train: mnist, validation: 5000}
+params:
+  hidden_sizes: [30]
+  batch_size: 10
+  activation: sigmoid
+  loss: quadratic
+  init: normal
+  init_stddev: 1
+  bias_init: like_weights
+  scaling: unit
+  shuffle: true
+  keep: last
+  optimizer: sgd
+  learning_rate: 3.0
+  steps: 150000
