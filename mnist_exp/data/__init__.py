@@ -1,0 +1,1 @@
+"""From named sets, files and arrays to a split, encoded data set."""

@@ -1,0 +1,91 @@
+"""Decide, from the training rows, how each column of a table becomes inputs."""
+
+import numpy as np
+
+from mnist_exp.data.dataset import Array, Reading, check_size
+from mnist_exp.errors import InputError
+from mnist_exp.portable import encoding
+from mnist_exp.portable.cells import Cells, Table
+from mnist_exp.portable.encoding import Column
+from mnist_exp.text import plural
+
+MAX_CATEGORIES = 50
+
+
+def fit_and_encode(reading: Reading, train_rows: Array) -> tuple[list[Column], list[Array]]:
+    """The columns' descriptions, and the training and test files encoded by them."""
+    tables = [
+        each.x for each in (reading.train, reading.test) if each and isinstance(each.x, Table)
+    ]
+    table = tables[0]
+    columns = []
+    for cells in table.columns:
+        column, reading.columns[cells.name] = _fit(table, cells, train_rows)
+        columns += [column] if column else []
+    if not columns:
+        raise InputError(f"{table.origin}: no column is left to learn from. See --dry-run.")
+    check_size(table.origin, len(table.rows) * sum(map(encoding.width, columns)))
+    reading.decimal = table.decimal = table.decimal or table.proven_decimal
+    for other in tables[1:]:
+        other.decimal = other.decimal or table.decimal
+    is_bytes = all(each.values.dtype == np.uint8 for t in tables for each in t.columns)
+    dtype = np.uint8 if is_bytes else np.float32
+    return columns, [encoding.encode(each, columns, dtype) for each in tables]
+
+
+def _fit(table: Table, cells: Cells, rows: Array) -> tuple[Column | None, str]:
+    """The column's description, if it is of any use, and the same in words."""
+    kind = _kind(cells)
+    if kind == "category":
+        return _fit_category(cells, rows)
+    column: Column = {"name": cells.name, "kind": kind, "origin": 0.0}
+    if cells.values.dtype == np.uint8:  # no gaps, and perhaps a pixel, which must keep its place
+        return column | {"fill": 0.0, "flag": False}, "number"
+    if kind == "date":
+        column["day_first"] = table.day_comes_first(cells, None)
+    values = encoding.measurements(table, cells, column)[rows]
+    known = values[~np.isnan(values)]
+    if not len(known):
+        return None, "left out: empty"
+    fill, gaps = float(np.median(known)), len(values) - len(known)
+    # float32 has seven digits: too few for small differences between dates or large numbers.
+    if kind == "date" or abs(fill) > 1e4 * np.ptp(known) > 0:
+        column["origin"] = fill
+    words = "date, as days" if kind == "date" else "number"
+    if gaps:
+        words += f"; {plural(gaps, 'empty training cell')} filled with the median and flagged"
+    elif not np.ptp(known):
+        words += "; constant, so it has no effect"
+    return column | {"fill": fill, "flag": bool(gaps)}, words
+
+
+def _kind(cells: Cells) -> str:
+    """A few stray words leave a column one of numbers, so that they are reported, not encoded."""
+    if cells.is_typed:
+        return "number"
+    counts = np.bincount(cells.codes, minlength=len(cells.texts)) * ~cells.is_gap
+    if not counts.sum():
+        return "category"
+    for kind, fits in (("date", cells.is_date), ("number", cells.is_number)):
+        share, strays = counts[fits].sum() / counts.sum(), (counts > 0) & ~fits
+        is_a_scale = (counts > 0).sum() <= 12 and strays.any() and counts[strays].min() >= 3
+        if not is_a_scale and (share >= 0.9 or (share > 0.5 and strays.sum() <= 3)):  # 0, 1, 2, 3+
+            return kind
+    return "category"
+
+
+def _fit_category(cells: Cells, rows: Array) -> tuple[Column | None, str]:
+    counts: dict[str, int] = {}
+    per_text = np.bincount(cells.codes[rows], minlength=len(cells.texts))
+    for word, count in zip(cells.words, per_text.tolist(), strict=True):
+        if count:
+            counts[word] = counts.get(word, 0) + count
+    if len(counts) < 2:
+        return None, "left out: constant"
+    commonest = sorted(counts, key=lambda word: (-counts[word], word))[:MAX_CATEGORIES]
+    words = f"text, one-hot over {plural(len(commonest), 'value')}"
+    if len(counts) > MAX_CATEGORIES:
+        words += f", the commonest of {len(counts):,}"
+    if "" in commonest:
+        words += "; empty is one of them"
+    return {"name": cells.name, "kind": "category", "values": commonest}, words

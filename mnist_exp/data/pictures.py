@@ -1,0 +1,124 @@
+"""Picture files: a folder of them per class to train on, and single ones to label."""
+
+import math
+import warnings
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from mnist_exp.data.dataset import Array, Examples, Reading, check_size
+from mnist_exp.errors import InputError
+
+SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".webp", ".tif", ".tiff")
+FORMATS = ("PNG", "JPEG", "BMP", "GIF", "WEBP", "TIFF")
+MAX_PIXELS = 64 * 64  # a dense network gains nothing from more, so larger pictures are shrunk
+GREY_MODES = ("1", "L", "LA", "I", "I;16")
+
+
+def _is_shown(path: Path) -> bool:
+    return not path.name.startswith((".", "__MACOSX"))
+
+
+def find(folder: Path) -> list[Path]:
+    return sorted(
+        path
+        for path in folder.rglob("*")
+        if path.suffix.lower() in SUFFIXES
+        and all(_is_shown(Path(part)) for part in path.relative_to(folder).parts)
+    )
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Image.Image]:
+    try:
+        with (
+            warnings.catch_warnings(action="error", category=Image.DecompressionBombWarning),
+            Image.open(path, formats=FORMATS) as image,
+        ):
+            yield image
+    except (Image.DecompressionBombError, Image.DecompressionBombWarning):
+        raise InputError(
+            f"{path}: has over {Image.MAX_IMAGE_PIXELS:,} pixels. Shrink it."
+        ) from None
+    except (OSError, SyntaxError) as error:
+        raise InputError(
+            f"{path}: not a readable picture ({error}). Replace or remove it."
+        ) from None
+
+
+def load(path: Path, channels: int) -> Image.Image:
+    """Upright, 8-bit and opaque."""
+    with _opened(path) as file:
+        image = ImageOps.exif_transpose(file)
+        if image.mode.startswith("I"):
+            image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+        if image.has_transparency_data:
+            image = image.convert("RGBA")
+            shades, opacity = np.moveaxis(np.asarray(image.convert("LA")), 2, 0)
+            # Light strokes on nothing would vanish on white.
+            is_light = opacity.any() and np.average(shades, weights=opacity) > 200
+            ground = Image.new("RGBA", image.size, "black" if is_light else "white")
+            image = Image.alpha_composite(ground, image)
+        return image.convert("L" if channels == 1 else "RGB")
+
+
+def resized(image: Image.Image, height: int, width: int) -> Array:
+    return np.asarray(image.resize((width, height), Image.Resampling.LANCZOS))
+
+
+def _classes(folder: Path) -> dict[Path, str]:
+    subfolders = sorted(path for path in folder.iterdir() if path.is_dir() and _is_shown(path))
+    labels = {file: subfolder.name for subfolder in subfolders for file in find(subfolder)}
+    if not labels:
+        raise InputError(
+            f"{folder}: holds neither IDX files nor subfolders of pictures. "
+            "Put each class's pictures in a subfolder named after it."
+        )
+    return labels
+
+
+def read_folder(folder: Path, like: tuple[int, ...] | None = None) -> Reading:
+    """`like` is the shape to give the pictures, where the training set has fixed it."""
+    parts = {path.name.lower(): path for path in folder.iterdir() if path.is_dir()}
+    train = next((parts[name] for name in ("train", "training") if name in parts), None)
+    if train and any(path.is_dir() for path in train.iterdir()):
+        reading = read_folder(train, like)
+        test = next(
+            (parts[n] for n in ("test", "testing", "val", "valid", "validation") if n in parts),
+            None,
+        )
+        if test:
+            reading.test = read_folder(test, np.asarray(reading.train.x).shape[1:]).train
+            reading.notes.append(
+                f"{train.name}/ is for training and validation, {test.name}/ for the test."
+            )
+        return reading
+
+    labels = _classes(folder)
+    shape, notes = (like, []) if like else _common_shape(list(labels))
+    check_size(folder, len(labels) * math.prod(shape))
+    x = np.empty((len(labels), *shape), np.uint8)
+    for index, path in enumerate(labels):
+        channels = shape[2] if len(shape) > 2 else 1
+        x[index] = resized(load(path, channels), *shape[:2]).reshape(shape)
+    return Reading(Examples(x, np.array(list(labels.values())), str(folder)), notes=notes)
+
+
+def _common_shape(paths: list[Path]) -> tuple[tuple[int, ...], list[str]]:
+    sizes: Counter[tuple[int, int]] = Counter()
+    is_grey = True
+    for path in paths:
+        with _opened(path) as image:
+            sizes[image.size] += 1
+            if is_grey and image.mode not in GREY_MODES:
+                is_grey = not np.ptp(np.asarray(image.convert("RGB")), axis=2).any()
+    width, height = sizes.most_common(1)[0][0]
+    shrink = min(1, math.sqrt(MAX_PIXELS / (width * height)))
+    width, height = max(1, round(width * shrink)), max(1, round(height * shrink))
+    changed = len(paths) - sizes[width, height]
+    notes = [f"{changed:,} of the pictures are resized to {width} x {height}."] if changed else []
+    return (height, width, 1 if is_grey else 3), notes

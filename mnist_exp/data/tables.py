@@ -1,0 +1,151 @@
+"""Which column of a table is the label, which an id, and which are left to learn from."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mnist_exp.data.dataset import Array, Examples, Reading
+from mnist_exp.errors import InputError, UnknownLabel, suggest
+from mnist_exp.portable.cells import Cells, Table, column_key
+from mnist_exp.spec.sweep import DataSpec
+
+LABEL_NAMES = ("label", "labels", "target", "class", "y", "outcome", "species", "diagnosis")
+ROW_NUMBER = re.compile(r"unnamed:_\d+|_?index(_level_\d+_?)?|level_0|row(_?(number|num|no|id))?|#")
+ID_NAME = re.compile(r"(.*_)?(id|uuid|guid|key|no\.?|nr\.?|num|number|index|idx)|id_.*")
+FEW_VALUES = 100
+PIXELS = 64  # a headerless table with at least so many byte columns has its label first
+
+
+def read(train: Table, test: Table | None, spec: DataSpec) -> Reading:
+    for table in filter(None, (train, test)):
+        table.decimal = spec.decimal or table.decimal
+    ignored = {_named(train, name, "ignore").name for name in spec.ignore}
+    finds_ids = (spec.id or "").lower() != "none"
+    ids = [_named(train, spec.id, "id")] if spec.id and finds_ids else []
+    left_out = dict.fromkeys(ignored, "left out: listed under `ignore`")
+    left_out |= {column.name: "left out: the id" for column in ids}
+    free = [column for column in train.columns if column.name not in left_out]
+    label = _named(train, spec.label, "label") if spec.label else _obvious_label(train, free)
+    notes = [*train.notes, *([] if spec.label else [f"The label is the column `{label.name}`."])]
+    for column in (column for column in free if column is not label and finds_ids):
+        if reason := _why_an_id(column):
+            ids.append(column)
+            left_out[column.name] = f"left out: {reason}"
+            notes.append(f"Column `{column.name}` is left out: {reason}.")
+    left_out[label.name] = "the label"
+    if test and test.find(label.name) is None:
+        raise InputError(
+            f"{test.origin}: has no column `{label.name}`, so it cannot score a model. "
+            "Remove `data.test`, and label this file with `mnist-exp predict` afterwards."
+        )
+
+    def examples(table: Table) -> Examples:
+        features = [column for column in table.columns if column.name not in left_out]
+        return Examples(replace(table, columns=features), _labels(table, label.name), table.origin)
+
+    columns = {column.name: left_out.get(column.name, "") for column in train.columns}
+    named_ids = sorted(ids, key=lambda column: bool(ROW_NUMBER.fullmatch(column_key(column.name))))
+    id_name = named_ids[0].name if ids else None
+    return Reading(
+        examples(train), examples(test) if test else None, notes, columns, label.name, id_name
+    )
+
+
+def read_frames(named: dict[str, Any], spec: DataSpec) -> Reading:
+    """pandas frames from Python, with their labels apart."""
+
+    def table(part: str) -> Table:
+        x, y = pd.DataFrame(named[f"x_{part}"]), np.ravel(np.asarray(named.get(f"y_{part}", ())))
+        if len(x) != len(y):
+            raise InputError(f"data: x_{part} has {len(x):,} rows, but y_{part} has {len(y):,}.")
+        return Table.from_frame(x.assign(**{"(label)": y}), f"data, x_{part}")
+
+    test = table("test") if "x_test" in named else None
+    return read(table("train"), test, replace(spec, label="(label)"))
+
+
+def _named(table: Table, name: str, key: str) -> Cells:
+    column = table.find(name)
+    if column is None:
+        remedy = suggest(name, (each.name for each in table.columns))
+        raise InputError(
+            f"{table.origin}: `data.{key}` names `{name}`, which is no column. {remedy}"
+        )
+    return column
+
+
+def _obvious_label(table: Table, columns: list[Cells]) -> Cells:
+    if len(columns) < 2:
+        raise InputError(
+            f"{table.origin}: needs a label column and at least one other. "
+            "Separate the columns with commas, semicolons or tabs."
+        )
+    stem = column_key(Path(table.origin).name.partition(".")[0])
+    for names in (LABEL_NAMES[:3], (stem, f"{stem}ed", f"is_{stem}"), LABEL_NAMES):
+        named = [column for column in columns if column_key(column.name) in names]
+        if len(named) == 1 and (names == LABEL_NAMES[:3] or _has_few_values(named[0])):
+            return named[0]
+    if len(columns) > PIXELS and all(column.values.dtype == np.uint8 for column in columns[1:]):
+        # The label is at the end where small numbers are spread evenly; a corner pixel is blank.
+        ends = [c for c in (columns[0], columns[-1]) if _has_few_values(c) and _top_share(c) < 0.8]
+        if len(ends) == 1:
+            return ends[0]
+    candidates = list(filter(_has_few_values, columns))
+    if len(candidates) == 1:
+        return candidates[0]
+    listed = [f"`{each.name}` ({len(each.texts)} values)" for each in (candidates or columns)[-20:]]
+    raise UnknownLabel(table.origin, ", ".join(listed))
+
+
+def _has_few_values(column: Cells) -> bool:
+    if not 2 <= len(column.texts) <= min(FEW_VALUES, max(3, len(column.values) / 10)):
+        return False
+    return not column.is_date.any() and not (np.nan_to_num(column.readings["point"]) % 1).any()
+
+
+def _top_share(column: Cells) -> float:
+    return float(np.bincount(column.codes).max() / len(column.codes))
+
+
+def _why_an_id(column: Cells) -> str | None:
+    key = column_key(re.sub(r"(?<=[a-z])(?=I[dD]$|No$|Number$)", "_", column.name))
+    if key.startswith(("unnamed:", "_index_level")) and column.is_number.all():
+        return "it has no name, so it is taken for a row number"
+    if column.values.dtype == np.uint8 and len(column.values) > 600:
+        return None  # too few values to tell rows apart
+    distinct = len(column.texts) / len(column.values)
+    if distinct < 0.2:
+        return None
+    numbers = column.readings["point"]
+    is_whole = bool(column.is_number.all() and not (numbers % 1 != 0).any())
+    is_text = column.is_number.mean() < 0.5 and column.is_date.mean() < 0.5
+    is_named = ROW_NUMBER.fullmatch(key) or (ID_NAME.fullmatch(key) and distinct > 0.5)
+    if is_named or (key.endswith("id") and distinct == 1 and is_whole):
+        return "it is an id" if is_whole or is_text or key.endswith("id") else None
+    if is_text and distinct > 0.9 and len(column.values) >= 20:
+        return "nearly every row has its own text, like an id or a name"
+    if is_whole and distinct == 1 and len(numbers) >= 10:
+        steps = np.diff(numbers[column.codes])
+        if (steps > 0).all() or (steps < 0).all() or np.ptp(numbers) < 1.5 * len(numbers):
+            return "it counts the rows (if it is a real feature, set `data.id` to `none`)"
+    return None
+
+
+def _labels(table: Table, name: str) -> Array:
+    column = table.find(name)
+    assert column is not None
+    # "None" and "NA" can be classes; "-" and "." too.
+    missing = column.texts.str.casefold().isin(("", "nan", "n/a", "#n/a", "null", "?")).to_numpy()
+    missing = missing | ((column.texts == "NA").to_numpy() & (column.is_number.mean() >= 0.5))
+    if missing.any():
+        count = int(missing[column.codes].sum())
+        problem = f"has no label ({count:,} rows in all). Fill them in, or remove those rows."
+        raise table.error(column, missing, problem)
+    texts = column.texts
+    if column.decimal == "comma":
+        texts = texts.str.replace(",", ".")
+    return texts.str[:200].to_numpy(str)[column.codes]

@@ -1,0 +1,115 @@
+"""New examples for a trained model, put through the preprocessing in its inputs.json."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mnist_exp.data import arrays, idx, pictures, reframing, sources
+from mnist_exp.data.dataset import Array
+from mnist_exp.errors import InputError
+
+
+@dataclass(frozen=True)
+class Batch:
+    x: Array  # (examples, inputs)
+    id_name: str | None = None
+    ids: list[str] | None = None
+
+
+def read(paths: list[Path], inputs: dict[str, Any]) -> Batch:
+    for path in paths:
+        if not path.exists():
+            raise InputError(f"{path}: no such file or folder.")
+    if all(path.is_dir() or path.suffix.lower() in pictures.SUFFIXES for path in paths):
+        return _pictures(paths, inputs)
+    path = paths[0]
+    if len(paths) > 1:
+        raise InputError("Only pictures can be given several at once. Give one file.")
+    if sources.is_table(path):
+        with sources.cell_errors():
+            return _table(path, inputs)
+    if path.suffix.lower() in (".npy", ".npz"):
+        found = arrays.read_numpy(path)
+        name = next((n for n in ("x", "x_test") if n in found), next(iter(found), ""))
+        if not found or (len(found) > 1 and name not in ("x", "x_test")):
+            raise InputError(f"{path}: name the array to label `x`; found {', '.join(found)}.")
+        return Batch(_rows(found[name], inputs, path))
+    if idx.NAME.fullmatch(path.name):
+        return Batch(_rows(idx.read_file(path), inputs, path))
+    raise InputError(
+        f"{path}: give a table, a .npy, .npz or IDX file, pictures, or a folder of them."
+    )
+
+
+def _pictures(paths: list[Path], inputs: dict[str, Any]) -> Batch:
+    files = {
+        file: str(file.relative_to(path)) if path.is_dir() and len(paths) == 1 else str(file)
+        for path in paths
+        for file in (pictures.find(path) if path.is_dir() else [path])
+    }
+    if not files:
+        raise InputError(f"{paths[0]}: holds no pictures ({', '.join(pictures.SUFFIXES)}).")
+    if not inputs["image"] or not inputs["is_8bit"]:
+        raise InputError(
+            "This model did not learn from 8-bit images, so it cannot label picture files. "
+            "Give it rows or arrays like its training data."
+        )
+    return Batch(
+        np.stack([reframing.as_input(file, inputs) for file in files]), "file", [*files.values()]
+    )
+
+
+def _table(path: Path, inputs: dict[str, Any]) -> Batch:
+    from mnist_exp.data import table_files
+    from mnist_exp.portable import encoding
+
+    table = table_files.read(path)
+    table.decimal = table.decimal or inputs["decimal"]
+    id_column = table.find(inputs["id"] or "id")
+    columns = inputs["columns"]
+    if columns and (table.has_header or not inputs["image"]):
+        if not table.has_header and len(table.columns) == len(columns) != len(inputs["header"]):
+            table = table.renamed([column["name"] for column in columns])
+            id_column = None
+        x = encoding.encode(table, columns)
+    else:  # the model knows places, not names
+        labelled = table.find("label") if table.has_header else None
+        cells = [each for each in table.columns if each is not id_column and each is not labelled]
+        if inputs["image"] and not table.has_header and len(cells) == inputs["size"] + 1:
+            is_last = columns and inputs["header"][-1] == inputs["label"]
+            cells = cells[:-1] if is_last else cells[1:]
+        x = _rows(
+            np.stack([table.numbers(each) for each in cells], 1), inputs | {"columns": None}, path
+        )
+    if id_column is None:
+        return Batch(x)
+    return Batch(x, id_column.name, id_column.texts.to_numpy()[id_column.codes].tolist())
+
+
+def _rows(array: Array, inputs: dict[str, Any], path: Path) -> Array:
+    size, image = inputs["size"], inputs["image"]
+    if not image and any(
+        c["kind"] != "number" or c["flag"] or c["origin"] for c in inputs["columns"] or ()
+    ):
+        raise InputError(
+            f"{path}: this model learned from a table. Give it one with those columns."
+        )
+    if array.size == size and (array.ndim == 1 or array.shape[0] != 1):
+        array = array[None]  # a single example
+    x = arrays.numeric(array, str(path))
+    shape = [n for n in x.shape[1:] if n != 1]
+    if math.prod(shape) != size or (
+        image and len(shape) > 1 and shape != [n for n in image if n != 1]
+    ):
+        wanted = f"{size:,} values" + (f", as in {image[0]} x {image[1]} images" if image else "")
+        raise InputError(f"{path}: each example has shape {x.shape[1:]}; the model takes {wanted}.")
+    low, high = inputs["range"]
+    if image and x.any() and not (high - low) / 20 < x.max() - x.min() < (high - low) * 20:
+        raise InputError(
+            f"{path}: its values run from {x.min():g} to {x.max():g}, but the model learned from "
+            f"{low:g} to {high:g}, and does its own scaling. Give it values on that scale."
+        )
+    return x.reshape(len(x), size)

@@ -1,0 +1,229 @@
+"""A table's cells, and their meaning as numbers, dates or words however they were typed."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from . import CellError
+
+BLANKS = frozenset(("", "na", "n/a", "#n/a", "nan", "nat", "<na>", "null", "?", "-", "--", "."))
+DECORATION = r"[\s\u00a0\u202f'\u2019$€£¥%]"  # thousands marks, currencies, percent
+NUMBER = {
+    "point": r"[+-]?(?:[1-9]\d{0,2}(?:,\d{2,3})*,\d{3}|\d+|(?=\.\d))(?:\.\d*)?(?:e[+-]?\d+)?",
+    "comma": r"[+-]?(?:[1-9]\d{0,2}(?:\.\d{3})+|\d+|(?=,\d))(?:,\d+)?(?:e[+-]?\d+)?",
+}
+MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+DAY_AND_MONTH = r"^(\d{1,2})([-/.])(\d{1,2})[-/.](?:\d{4}|\d{2})"
+DATE = (
+    r"(?:[a-z]+day,? )?(?:\d{4}[-/.]\d{1,2}[-/.]\d{1,2}|\d{1,2}[-/.]\d{1,2}[-/.]\d{2,4}"
+    rf"|\d{{1,2}}(?:st|nd|rd|th|\.)?[- ]{MONTH}[- ,]+\d{{2,4}}"
+    rf"|{MONTH} \d{{1,2}}(?:st|nd|rd|th)?,? \d{{4}})(?:[t ,]+\d{{1,2}}:\d{{2}}.*)?"
+)
+TRUTH = {"true": "yes", "false": "no"}
+
+
+def column_key(name: object) -> str:
+    """Names match whatever their case, and with spaces, hyphens or underscores."""
+    return re.sub(r"[\s_-]+", "_", str(name).strip()).casefold()
+
+
+@dataclass(frozen=True)
+class Cells:
+    """One column. Each distinct text is parsed once, however many rows repeat it."""
+
+    name: str
+    values: pd.Series
+
+    @cached_property
+    def is_typed(self) -> bool:
+        return bool(self.values.dtype.kind in "iuf")
+
+    @cached_property
+    def _distinct(self) -> tuple[Any, pd.Series]:
+        codes, uniques = self.values.factorize(use_na_sentinel=False)
+        texts = pd.Series(uniques).astype("str").fillna("")
+        return codes, texts.str.replace(r"[\s\u00a0]+", " ", regex=True).str.strip()
+
+    @property
+    def codes(self) -> Any:
+        return self._distinct[0]
+
+    @property
+    def texts(self) -> pd.Series:
+        return self._distinct[1]
+
+    @cached_property
+    def words(self) -> pd.Series:
+        """Per distinct text: folded to one spelling, and empty where it marks a gap."""
+        words = (
+            self.texts.str.casefold()
+            .replace(TRUTH)
+            .str.replace(r"^(-?\d+)\.0+$", r"\1", regex=True)
+        )
+        return words.mask(words.isin(BLANKS), "")
+
+    @cached_property
+    def readings(self) -> dict[str, Any]:
+        """Per distinct text, its value with a decimal point and with a decimal comma, or NaN."""
+        bare = self.texts.str.lower().str.replace(DECORATION, "", regex=True)
+        bare = bare.str.replace("\u2212", "-").str.replace(r"^\((.*)\)$", r"-\1", regex=True)
+        scale = np.where(self.texts.str.endswith("%"), 100, 1)
+        readings = {}
+        for decimal, thousands, mark in (("point", ",", "."), ("comma", ".", ",")):
+            plain = bare.str.replace(thousands, "").str.replace(mark, ".")
+            numbers = plain.where(bare.str.fullmatch(NUMBER[decimal])).astype(float)
+            readings[decimal] = numbers.to_numpy() / scale
+        return readings
+
+    @cached_property
+    def is_number(self) -> Any:
+        return ~np.isnan(self.readings["point"]) | ~np.isnan(self.readings["comma"])
+
+    @cached_property
+    def is_date(self) -> Any:
+        return self.words.str.fullmatch(DATE).to_numpy(bool)
+
+    @cached_property
+    def is_gap(self) -> Any:
+        """Per distinct text, in a column of numbers or dates."""
+        return self.words.isin(("", "none")).to_numpy()
+
+    @cached_property
+    def decimal(self) -> str | None:
+        """The mark that this column proves, if most of its telling cells agree on one."""
+        if self.is_typed:
+            return None
+        point, comma = (np.isfinite(self.readings[mark]) for mark in ("point", "comma"))
+        points, commas = (point & ~comma).sum(), (comma & ~point).sum()
+        if self.is_number.mean() < 0.5 or points == commas:
+            return None
+        return "point" if points > commas else "comma"
+
+    def first_row(self, among: Any) -> int:
+        return int(np.argmax(among[self.codes]))
+
+
+@dataclass
+class Table:
+    origin: str
+    columns: list[Cells]
+    rows: Any  # each row's number in the file
+    has_header: bool = True
+    decimal: str | None = None  # as the user or the training file gives it
+    comma_is_likely: bool = False  # semicolons separate the cells
+    notes: list[str] = field(default_factory=list)
+
+    @classmethod
+    def from_frame(cls, frame: pd.DataFrame, origin: str) -> "Table":
+        columns = [
+            Cells(str(name), values.reset_index(drop=True)) for name, values in frame.items()
+        ]
+        return cls(origin, columns, np.arange(1, len(frame) + 1))
+
+    def renamed(self, names: list[str]) -> "Table":
+        pairs = zip(names, self.columns, strict=True)
+        return replace(self, columns=[Cells(name, column.values) for name, column in pairs])
+
+    @cached_property
+    def _by_key(self) -> dict[str, Cells]:
+        return {column_key(column.name): column for column in self.columns}
+
+    def find(self, name: str) -> Cells | None:
+        return self._by_key.get(column_key(name))
+
+    def require(self, names: Iterable[str]) -> None:
+        if missing := [name for name in names if self.find(name) is None]:
+            found = ", ".join(column.name for column in self.columns[:12])
+            raise CellError(
+                f"{self.origin}: lacks {len(missing)} of the training data's columns: "
+                f"{', '.join(missing[:12])}. It has: {found}. Add or rename them."
+            )
+
+    def row_name(self, index: int) -> str:
+        return f"row {self.rows[index]:,}"
+
+    def error(self, column: Cells, among: Any, problem: str) -> CellError:
+        """About the first cell whose distinct text is `among` the wrong ones."""
+        row = column.first_row(among)
+        text = column.texts.iloc[column.codes[row]][:60]
+        where = f"{self.origin}, {self.row_name(row)}, column `{column.name}`"
+        return CellError(f"{where}: {f'`{text}` ' if text else ''}{problem}")
+
+    @cached_property
+    def proven_decimal(self) -> str | None:
+        marks = {column.decimal for column in self.columns} - {None}
+        return marks.pop() if len(marks) == 1 else None
+
+    def numbers(self, column: Cells) -> Any:
+        """Per row, with NaN in the gaps."""
+        if column.is_typed:
+            values = column.values.to_numpy(float, na_value=np.nan)
+            if (np.abs(values) > 1e38).any():
+                huge = ~(pd.to_numeric(column.texts, errors="coerce").abs().fillna(0) <= 1e38)
+                raise self.error(column, huge.to_numpy(), "is too large. Correct or empty it.")
+            return values
+        point, comma = column.readings["point"], column.readings["comma"]
+        unclear = np.isfinite(point) & np.isfinite(comma) & (point != comma)
+        decimal = column.decimal or (unclear.any() and (self.proven_decimal or self.decimal))
+        if (
+            not decimal
+            and unclear.any()
+            and (self.comma_is_likely or column.texts[unclear].str.contains(",").any())
+        ):
+            raise self.error(
+                column,
+                unclear,
+                "may have a decimal mark or a thousands mark. "
+                "Set `data.decimal` to `point` or `comma`, or remove the thousands marks.",
+            )
+        values = column.readings[decimal or "point"]
+        if (stray := ~(np.abs(values) <= 1e38) & ~column.is_gap).any():
+            raise self.error(
+                column,
+                stray,
+                "is not a number like the others in the column. "
+                "Correct it, empty the cell, or list the column under `data.ignore`.",
+            )
+        return values[column.codes]
+
+    def day_comes_first(self, column: Cells, known: bool | None) -> bool | None:
+        """For dates such as 01/02/2024: what the column proves, else what is `known`."""
+        parts = column.texts.str.extract(DAY_AND_MONTH)
+        first, second = parts[0].astype(float), parts[2].astype(float)
+        if (first > 12).any() or (second > 12).any():
+            return bool((first > 12).sum() >= (second > 12).sum())
+        if (parts[1] == ".").any():
+            return True
+        unclear = (first.notna() & (first != second)).to_numpy()
+        if known is None and unclear.any():
+            problem = "may have the day or the month first. Write the dates as 2024-01-31."
+            raise self.error(column, unclear, problem)
+        return known
+
+    def days(self, column: Cells, day_first: bool | None) -> Any:
+        """Per row, days since 1970, with NaN in the gaps."""
+        is_day_first = self.day_comes_first(column, day_first)
+        # Put year first, so that the parser has nothing to guess.
+        order = r"\4-\3-\1" if is_day_first else r"\4-\1-\3"
+        texts = column.texts.str.replace(
+            r"^(\d{1,2}[-/.]\d{1,2}[-/.])([0-6]\d)\b", r"\g<1>20\2", regex=True
+        )
+        texts = texts.str.replace(
+            r"^(\d{1,2}[-/.]\d{1,2}[-/.])([7-9]\d)\b", r"\g<1>19\2", regex=True
+        )
+        texts = texts.str.replace(r"^(\d{1,2})([-/.])(\d{1,2})[-/.](\d{4})", order, regex=True)
+        dates = pd.to_datetime(
+            texts.where(column.is_date), format="mixed", errors="coerce", utc=True
+        )
+        days = ((dates - pd.Timestamp(0, tz="UTC").as_unit("s")) / pd.Timedelta(days=1)).to_numpy(
+            float
+        )
+        if (stray := np.isnan(days) & ~column.is_gap).any():
+            problem = "is not a date like the others in the column. Correct it, or empty the cell."
+            raise self.error(column, stray, problem)
+        return days[column.codes]
