@@ -1,0 +1,1 @@
+"""Child processes for the heavy libraries, so that the caller never imports them."""

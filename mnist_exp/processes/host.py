@@ -1,0 +1,74 @@
+"""The far side of a pool: import once, then start a worker for each socket that arrives."""
+
+import gc
+import importlib
+import multiprocessing
+import os
+import signal
+import socket
+import sys
+import threading
+import traceback
+from multiprocessing.connection import Connection
+from typing import Any
+
+from mnist_exp.errors import Error
+from mnist_exp.processes.wire import receive, send
+
+
+def main() -> None:
+    preload, *hidden = sys.argv[1:]
+    try:
+        _import(preload, hidden)
+        with Connection(os.dup(0)) as control:
+            shared = receive(control)
+        # TensorFlow survives a fork as long as it has run nothing. macOS's libraries do not.
+        context: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
+        requests = socket.socket(fileno=os.dup(0))
+        while descriptors := socket.recv_fds(requests, 1, 1)[1]:
+            with Connection(descriptors[0]) as connection:
+                context.Process(target=_serve, args=(connection, shared)).start()
+    except BaseException:
+        traceback.print_exc()
+    finally:
+        for worker in multiprocessing.active_children():
+            worker.kill()
+            worker.join()
+        _end_all()
+
+
+def _import(module: str, hidden: list[str]) -> None:
+    gc.disable()  # collections take a fifth of a large import, and free nothing
+    sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
+    importlib.import_module(module)
+    for name in hidden:
+        del sys.modules[name]
+    gc.freeze()
+    gc.enable()
+
+
+def _end_all() -> None:
+    sys.stderr.flush()
+    os.killpg(0, signal.SIGKILL)  # the pool gave the host a process group of its own
+
+
+def _end_with_host() -> None:
+    host = multiprocessing.parent_process()
+    assert host is not None
+    host.join()
+    _end_all()
+
+
+def _serve(connection: Connection, shared: Any) -> None:
+    threading.Thread(target=_end_with_host, daemon=True).start()
+    send(connection, "ready")
+    while True:
+        function, args = receive(connection)
+        reply: tuple[bool, Any]
+        try:
+            reply = True, function(shared, *args)
+        except (Error, MemoryError, OSError) as error:
+            reply = False, error
+        except Exception:  # a bug; libraries' own exceptions may not unpickle in the caller
+            reply = False, RuntimeError(f"A worker failed:\n{traceback.format_exc()}")
+        send(connection, reply)
