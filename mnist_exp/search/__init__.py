@@ -1,0 +1,1 @@
+"""Which configs to train, how far, where, and which one wins."""

@@ -1,0 +1,129 @@
+"""Draws the next config. The study is rebuilt from the record, and seeded per trial number."""
+
+import math
+from collections.abc import Callable, Iterator
+from functools import cached_property, partial
+from typing import Any
+
+import optuna
+from optuna.trial import TrialState
+
+from mnist_exp.search.study import frozen_trial, new_study, quietly, scalar
+from mnist_exp.spec.params import PARAMS, Config
+from mnist_exp.spec.ranges import Choices, Fixed
+from mnist_exp.spec.space import Axis, Space, agrees, steered
+from mnist_exp.spec.sweep import Spec
+from mnist_exp.store.history import standings
+from mnist_exp.store.records import Run
+from mnist_exp.training import randomness
+
+# TPE's cost grows with its history, so a long sweep shows it the best and the latest trials only.
+BEST_KEPT, LATEST_KEPT, REBUILD_EVERY = 50, 150, 50
+SMALL_SPACE = 10_000
+
+
+def identity(config: Config) -> tuple[Any, ...]:
+    return tuple(sorted(config.items()))
+
+
+class Sampler:
+    def __init__(self, spec: Spec, inputs: int, trials: Callable[[], list[Run]]) -> None:
+        """`trials` gives the trials that fit the file."""
+        self.spec = spec
+        self.space = spec.space
+        self.inputs = inputs
+        self.trials = trials
+        self.seen = {identity(run.config) for run in trials()}
+        self.starts = list(spec.start_from)
+        for run in (run for run in trials() if run.protected):
+            tried = next((start for start in self.starts if agrees(run.config, start)), None)
+            if tried is not None:
+                self.starts.remove(tried)
+        self.pending: dict[int, int] = {}  # trial number -> its stand-in in the study
+        self._rebuild()
+
+    def draw(self, number: int) -> tuple[Config, bool]:
+        """The config for a new trial, and whether it comes from `start_from`."""
+        protected = bool(self.starts)
+        if protected:
+            config = self._sample(number, steered(self.starts.pop(0), self.space))
+        elif self.spec.sampler == "grid":
+            config = next(config for config in self._grid if identity(config) not in self.seen)
+        else:
+            first = self.spec.sampler == "tpe" and not self.seen
+            config = self._sample(number, self._first_guess() if first else {})
+            if identity(config) in self.seen:
+                config = self._untried(number) or config
+        self.seen.add(identity(config))
+        return config, protected
+
+    def learn(self, run: Run) -> None:
+        if self.spec.sampler != "tpe":
+            return
+        if run.trial in self.pending:
+            self.study.tell(self.pending.pop(run.trial), state=TrialState.FAIL)
+        self.study.add_trial(frozen_trial(run, self.space))
+
+    def _rebuild(self) -> None:
+        ended = standings(self.trials()) if self.spec.sampler == "tpe" else []
+        latest = sorted(ended, key=lambda run: run.trial)[-LATEST_KEPT:]
+        kept = {run.trial: run for run in (*ended[:BEST_KEPT], *latest)}
+        self.study = new_study([frozen_trial(kept[n], self.space) for n in sorted(kept)])
+        self.pending.clear()
+        self.drawn = 0
+
+    def _sample(self, number: int, given: Config) -> Config:
+        if self.drawn >= REBUILD_EVERY:
+            self._rebuild()
+        self.drawn += 1
+        seed = randomness.derive_seed(self.spec.seed, randomness.SAMPLER, number)
+        with quietly():
+            self.study.sampler = (
+                optuna.samplers.TPESampler(seed=seed, multivariate=True, group=True)
+                if self.spec.sampler == "tpe"
+                else optuna.samplers.RandomSampler(seed)
+            )
+            trial = self.study.ask()
+            self.pending[number] = trial.number
+            return self.space.complete(given, partial(_suggest, trial))
+
+    def _first_guess(self) -> Config:
+        """The defaults, where the space allows: a good first trial sets the bar for pruning."""
+        allowed = self.space.values("optimizer") or [PARAMS["optimizer"].default]
+        optimizer = "adam" if "adam" in allowed else allowed[0]
+        defaults = Space({"optimizer": Fixed(optimizer)}, self.space.data_defaults).only()
+        glorot = math.sqrt(2 / (self.inputs + defaults["hidden_sizes"][0]))
+        return {**defaults, "init_stddev": float(f"{glorot:.2g}")}
+
+    @cached_property
+    def _grid(self) -> Iterator[Config]:
+        return self.space.grid()
+
+    @cached_property
+    def _all_configs(self) -> list[Config]:
+        return list(self.space.grid())
+
+    def _untried(self, number: int) -> Config | None:
+        """A config that no trial has had, if one is left. Else the repeat tries a new seed."""
+        rng = randomness.generator(self.spec.seed, randomness.SAMPLER, number)
+        if self.space.size() <= SMALL_SPACE:
+            left = [config for config in self._all_configs if identity(config) not in self.seen]
+            return left[rng.integers(len(left))] if left else None
+        study = new_study([], sampler=optuna.samplers.RandomSampler(int(rng.integers(2**31))))
+        for _ in range(100):
+            config = self.space.draw(partial(_suggest, study.ask()))
+            if identity(config) not in self.seen:
+                return config
+        return None
+
+
+def _suggest(trial: optuna.Trial, axis: Axis) -> Any:
+    leaf = axis.leaf
+    if isinstance(leaf, Choices):
+        choices = {scalar(choice): choice for choice in leaf.choices}
+        return choices[trial.suggest_categorical(axis.name, list(choices))]
+    if leaf.whole:
+        low, high, step = int(leaf.low), int(leaf.high), int(leaf.step or 1)
+        return trial.suggest_int(axis.name, low, high, step=step, log=leaf.log)
+    value = trial.suggest_float(axis.name, leaf.low, leaf.high, step=leaf.step, log=leaf.log)
+    return leaf.nearest(value)

@@ -1,0 +1,138 @@
+"""Runs as Optuna sees them: in memory, as a database file, and for param importance."""
+
+import sqlite3
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from datetime import datetime
+from typing import Any
+
+import optuna
+from optuna.distributions import (
+    BaseDistribution,
+    CategoricalDistribution,
+    FloatDistribution,
+    IntDistribution,
+)
+from optuna.trial import FrozenTrial, TrialState
+
+from mnist_exp.spec.params import show
+from mnist_exp.spec.ranges import Choices, Range
+from mnist_exp.spec.space import Space, stored_space
+from mnist_exp.store.history import History, standings
+from mnist_exp.store.records import Run
+
+DEEPEST_RUNG = 20
+FEWEST_FOR_IMPORTANCE = 8
+# TPE learns nothing from a failed trial, and ranks a pruned one with no reports last.
+STATES = {
+    "complete": TrialState.COMPLETE,
+    "pruned": TrialState.PRUNED,
+    "diverged": TrialState.PRUNED,
+}
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    verbosity = optuna.logging.get_verbosity()
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    try:
+        with warnings.catch_warnings(
+            action="ignore", category=optuna.exceptions.ExperimentalWarning
+        ):
+            yield
+    finally:
+        optuna.logging.set_verbosity(verbosity)
+
+
+def scalar(value: Any) -> Any:
+    """Optuna's choices must be scalars."""
+    return show(value) if isinstance(value, tuple) else value
+
+
+def distribution(leaf: Choices | Range) -> BaseDistribution:
+    if isinstance(leaf, Choices):
+        return CategoricalDistribution([scalar(choice) for choice in leaf.choices])
+    if leaf.whole:
+        return IntDistribution(int(leaf.low), int(leaf.high), leaf.log, int(leaf.step or 1))
+    return FloatDistribution(leaf.low, leaf.high, leaf.log, leaf.step)
+
+
+def frozen_trial(run: Run, space: Space) -> FrozenTrial:
+    place = space.locate(run.config)
+    state = TrialState.FAIL if place is None else STATES.get(run.state, TrialState.FAIL)
+    trial = optuna.trial.create_trial(
+        state=state,
+        value=run.score if state == TrialState.COMPLETE else None,
+        params={axis.name: scalar(value) for axis, value in (place or {}).items()},
+        distributions={axis.name: distribution(axis.leaf) for axis in place or {}},
+        intermediate_values={
+            DEEPEST_RUNG - level: score
+            for level, score in run.rungs.items()
+            if run.score is not None
+        },
+        user_attrs={"state": run.state, "seed": run.seed, "fits": place is not None},
+    )
+    trial.datetime_start = datetime.fromtimestamp(run.started)
+    trial.datetime_complete = datetime.fromtimestamp(run.ended or run.started)
+    return trial
+
+
+def new_study(trials: Sequence[FrozenTrial], **options: Any) -> optuna.Study:
+    with quietly():
+        study = optuna.create_study(direction="maximize", **options)
+        study.add_trials(trials)
+    return study
+
+
+def whole_study(history: History, storage: Any = None) -> optuna.Study:
+    """Every trial under its own number. Those that no longer fit the file show as failed."""
+    space = stored_space(history.sweep.file, history.sweep.defaults)
+    trials = [frozen_trial(run, space) for run in history.all_trials()]
+    return new_study(trials, study_name=history.sweep.name, storage=storage)
+
+
+def database(history: History) -> bytes:
+    """The study as an SQLite file, built in memory, where Optuna's many commits cost little."""
+    with closing(sqlite3.connect(":memory:")) as connection, quietly():
+        engine = {"creator": lambda: connection}
+        storage = optuna.storages.RDBStorage("sqlite://", engine_kwargs=engine)
+        whole_study(history, storage)
+        content = connection.serialize()
+        storage.remove_session()
+        storage.engine.dispose()
+        return content
+
+
+def importance(history: History) -> dict[str, float]:
+    """Optuna's PED-ANOVA over all ended trials by standing, so pruned and diverged ones count."""
+    ordered = standings(history.trials())
+    swept = history.sweep.swept
+    if len(ordered) < FEWEST_FOR_IMPORTANCE:
+        return {}
+    shares = {}
+    for name in swept:
+        runs = [run for run in ordered if name in run.params]
+        values = [run.weights if name == "hidden_sizes" else run.params[name] for run in runs]
+        if len(runs) < FEWEST_FOR_IMPORTANCE or len(set(values)) < 2:
+            continue
+        axis = _axis_through(values)
+        trials = [
+            optuna.trial.create_trial(
+                params={name: value}, distributions={name: axis}, value=-place
+            )
+            for place, value in enumerate(values)
+        ]
+        with quietly():
+            evaluator = optuna.importance.PedAnovaImportanceEvaluator(target_quantile=0.25)
+            shares[name] = evaluator.evaluate(new_study(trials))[name]
+    total = sum(shares.values())
+    order = sorted(shares, key=shares.__getitem__, reverse=True)
+    return {name: float(shares[name] / total) for name in order} if total else {}
+
+
+def _axis_through(values: list[Any]) -> BaseDistribution:
+    if any(isinstance(value, str | bool) for value in values):
+        return CategoricalDistribution(list(dict.fromkeys(values)))
+    low, high = min(values), max(values)
+    return FloatDistribution(low, high, log=low > 0 and high > 10 * low)
