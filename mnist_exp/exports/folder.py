@@ -1,0 +1,74 @@
+"""Write an export whole, and never over a file that is not an earlier export's."""
+
+import hashlib
+import json
+import shutil
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from mnist_exp.errors import InputError
+from mnist_exp.store.files import PARTIAL, sync_folder, write_atomically
+
+MANIFEST = ".mnist-exp.json"
+NAMES = ("best.yaml", "model.keras", "inputs.json", "report.html", "trials.csv", "study.db")
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+def _manifest(folder: Path) -> dict[str, list[str]]:
+    """File name -> the contents that we gave it. While replacing, the old and the new."""
+    path = folder / MANIFEST
+    return json.loads(path.read_text()) if path.exists() else {}
+
+
+def is_torn(folder: Path) -> bool:
+    return "replacing" in _manifest(folder)
+
+
+def check(folder: Path, names: Iterable[str] = NAMES) -> None:
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} is a file. Give -o a folder.")
+    ours = _manifest(folder)
+    for path in (folder / name for name in names):
+        if path.is_dir() or (
+            path.exists() and _digest(path.read_bytes()) not in ours.get(path.name, ())
+        ):
+            raise InputError(
+                f"{path} is not from an earlier export, or was edited since; nothing was written. "
+                "Move it away, or give -o another folder."
+            )
+
+
+def write(folder: Path, files: Mapping[str, bytes]) -> None:
+    folder = folder.resolve()
+    check(folder, files)
+    exists = folder.exists()
+    staging = (folder if exists else folder.parent) / f".{folder.name}{PARTIAL}"
+    shutil.rmtree(staging, ignore_errors=True)  # left by a kill
+    staging.mkdir(parents=True)
+    try:
+        new = {name: [_digest(content)] for name, content in files.items()}
+        for name, content in {**files, MANIFEST: json.dumps(new).encode()}.items():
+            write_atomically(staging / name, content)
+        if exists:
+            _replace_files(folder, staging, new)
+        else:
+            staging.rename(folder)
+        sync_folder(folder.parent)
+    finally:
+        shutil.rmtree(staging, ignore_errors=True)
+
+
+def _replace_files(folder: Path, staging: Path, new: dict[str, list[str]]) -> None:
+    """Other files live here, so ours move in one by one, under a mark that `predict` heeds."""
+    old = _manifest(folder)
+    both = {name: old.get(name, []) + new.get(name, []) for name in NAMES}
+    write_atomically(folder / MANIFEST, json.dumps(both | {"replacing": []}).encode())
+    for path in (folder / name for name in NAMES if name not in new):
+        if path.is_file() and _digest(path.read_bytes()) in both[path.name]:
+            path.unlink()  # it describes the earlier model
+    for name in (*new, MANIFEST):
+        (staging / name).replace(folder / name)
+    sync_folder(folder)

@@ -1,0 +1,37 @@
+"""The trials as rows."""
+
+import csv
+import io
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from mnist_exp.spec.params import PARAMS, show
+from mnist_exp.store.history import History
+from mnist_exp.text import spreadsheet_safe
+
+
+def trial_rows(history: History) -> tuple[list[str], list[dict[str, Any]]]:
+    """The columns, and a row per trial. A param with no effect on a trial is None there."""
+    trials, unfit = history.all_trials(), set(history.sweep.unfit)
+    names = [name for name in PARAMS if any(name in run.params for run in trials)]
+    columns = ["trial", "state", "score", *names, "seconds", "seed", "weights", "fits", "reason"]
+    rows = [
+        {"trial": run.trial, "state": run.state, "score": run.score}
+        | {name: run.config.get(name) for name in names}
+        | {"seconds": round(run.seconds, 3), "seed": run.seed, "weights": run.weights}
+        | {"fits": run.trial not in unfit, "reason": run.reason}
+        for run in trials
+    ]
+    return columns, rows
+
+
+def write_csv(file: Any, rows: Iterable[Sequence[str]]) -> None:
+    csv.writer(file, lineterminator="\n").writerows(map(spreadsheet_safe, row) for row in rows)
+
+
+def trials_csv(history: History) -> bytes:
+    columns, rows = trial_rows(history)
+    file = io.StringIO()
+    cells = (["" if value is None else show(value) for value in row.values()] for row in rows)
+    write_csv(file, [columns, *cells])
+    return file.getvalue().encode()

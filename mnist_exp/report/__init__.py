@@ -1,0 +1,1 @@
+"""Pictures, tables and sentences made from the records."""

@@ -1,0 +1,246 @@
+"""The report's charts, from a frame with a row per trial."""
+
+import math
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.collections import LineCollection
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
+
+from mnist_exp.spec.params import brief
+from mnist_exp.store.history import History
+from mnist_exp.store.records import Run
+
+BLUE, GREY, RED, ORANGE = "#1f6fb4", "#9aa0a8", "#c62828", "#e07b00"
+STYLE = {
+    "font.size": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "grid.alpha": 0.25,
+    "legend.frameon": False,
+    "text.parse_math": False,
+}
+MARKS: dict[str, dict[str, Any]] = {
+    "complete": {"marker": "o", "color": BLUE, "ms": 4.5},
+    "pruned": {"marker": "o", "color": GREY, "mfc": "none", "ms": 4.5},
+    "diverged": {"marker": "x", "color": RED, "ms": 5},
+    "winner": {"marker": "*", "color": ORANGE, "mec": "black", "mew": 0.5, "ms": 13},
+}
+WIDTH = 9.6
+PLAIN = FuncFormatter(lambda value, _: f"{value:,.0f}" if value >= 1000 else f"{value:g}")
+
+
+def _panels(rows: int, columns: int, height: float, legend: list[Line2D]) -> tuple[Figure, Any]:
+    """Margins in inches: a layout engine would take longer than all the drawing."""
+    total = rows * height + 0.35
+    figure = Figure(figsize=(WIDTH, total))
+    figure.subplots_adjust(
+        0.075, 0.55 / total, 0.985, 1 - 0.4 / total, 0.24, 0.75 / (height - 0.75)
+    )
+    if legend:
+        figure.legend(handles=legend, loc="upper right", ncols=len(legend))
+    return figure, figure.subplots(rows, columns, squeeze=False).ravel()
+
+
+def _key(frame: pd.DataFrame) -> list[Line2D]:
+    labels = {"pruned": "pruned (score when cut)", "diverged": "diverged (no score)"}
+    shown = [*frame.state.unique(), *(["winner"] if frame.is_winner.any() else [])]
+    return [
+        Line2D([], [], ls="", label=labels.get(state, state), **marks)
+        for state, marks in MARKS.items()
+        if state in shown
+    ]
+
+
+def _log(axes: Any, which: str, values: Any) -> None:
+    if values.min() > 0 and values.max() > 8 * values.min():
+        axes.set(**{f"{which}scale": "log"})
+        axis = getattr(axes, f"{which}axis")
+        is_narrow = values.max() < 100 * values.min()
+        axis.set_major_locator(LogLocator(subs=(1, 2, 5) if is_narrow else (1,), numticks=6))
+        axis.set_major_formatter(PLAIN)
+        axis.set_minor_formatter(NullFormatter())
+
+
+def _score_axis(axes: Any, scores: Any, metric: str) -> None:
+    """Where errors span a wide range, a log scale of the error keeps the good trials apart."""
+    axes.set_ylabel(metric)
+    errors = 1 - np.asarray(scores, float)
+    errors = errors[np.isfinite(errors)]
+    if len(errors) and errors.max() > 5 * (errors.min() + 0.003):
+        pad = 0.003  # keeps a perfect score on the axis
+
+        def forward(score: Any) -> Any:
+            return -np.log(np.maximum(1 + pad - score, 1e-9))
+
+        axes.set_yscale("function", functions=(forward, lambda y: 1 + pad - np.exp(-y)))
+        axes.set_yticks([0, 0.5, 0.8, 0.9, 0.95, 0.98, 0.99, 1], labels=None)
+        axes.yaxis.set_major_formatter(PLAIN)
+        axes.set_ylim(1 - errors.max() * 1.45, 1 + pad - (errors.min() + pad) * 0.8)
+    elif len(errors):
+        margin = max(np.ptp(errors), 0.01) * 0.12
+        axes.set_ylim(1 - errors.max() - margin, 1 - errors.min() + margin / 2)
+    else:
+        axes.set_ylim(0, 1)
+
+
+def _scatter(axes: Any, frame: pd.DataFrame, x: Any, metric: str) -> None:
+    alpha = 0.85 if len(frame) < 300 else 0.35
+    for state, marks in MARKS.items():
+        rows = frame.is_winner if state == "winner" else frame.state == state
+        if state == "diverged":  # along the bottom edge, as they have no score
+            along = {"transform": axes.get_xaxis_transform(), "scaley": False}
+            axes.plot(x[rows], np.full(rows.sum(), 0.025), ls="", **marks, **along)
+        else:
+            axes.plot(
+                x[rows], frame.score[rows], ls="", alpha=1 if state == "winner" else alpha, **marks
+            )
+    _score_axis(axes, frame.score, metric)
+
+
+def progress(history: History, frame: pd.DataFrame, winner: Run | None) -> Figure:
+    metric, is_sweep = history.sweep.metric, history.sweep.kind == "sweep"
+    figure, panels = _panels(1, 2 if is_sweep else 1, 3.5, _key(frame) if is_sweep else [])
+    if is_sweep:
+        # Training time, not the clock: a sweep may have been paused for days.
+        ordered = frame.sort_values("ended")
+        spent = ordered.seconds.cumsum()
+        _scatter(panels[0], ordered, spent, metric)
+        best = ordered.score.where(ordered.state == "complete").cummax().ffill()
+        panels[0].step(spent, best, where="post", color=BLUE, lw=1.2)
+        panels[0].set_xlabel("seconds of training, all workers together (line: best so far)")
+    axes, scores = panels[-1], []
+    for state, colour, alpha in (
+        ("pruned", GREY, 0.4),
+        ("diverged", RED, 0.5),
+        ("complete", BLUE, 0.6),
+    ):
+        runs = [run for run in history.trials() if run.state == state and run.curve]
+        lines = [np.array([(point.epoch, point.score) for point in run.curve]) for run in runs]
+        faint = alpha * (1 if len(runs) < 100 else 0.3)
+        axes.add_collection(LineCollection(lines, colors=colour, alpha=faint, lw=0.9))
+        scores += [value for line in lines for value in line[:, 1]]
+    if winner:
+        own = np.array([(point.epoch, point.score) for point in winner.curve])
+        axes.plot(*own.T, color=ORANGE, lw=2, marker="o", ms=2.5, label="the exported model")
+        axes.legend(loc="lower right")
+        scores += list(own[:, 1])
+    axes.autoscale_view()
+    axes.set_xlim(left=0)
+    axes.set_xlabel("epoch")
+    _score_axis(axes, scores, metric)
+    return figure
+
+
+def importance(shares: dict[str, float]) -> Figure:
+    figure, (axes,) = _panels(1, 1, 0.8 + 0.25 * len(shares), [])
+    figure.subplots_adjust(left=0.14, top=0.98)
+    bars = axes.barh(list(shares)[::-1], list(shares.values())[::-1], color=BLUE, height=0.6)
+    axes.bar_label(bars, fmt="{:.0%}", padding=4)
+    axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:.0%}"))
+    axes.set(xlabel="share of importance", xlim=(0, max(shares.values()) * 1.1))
+    axes.grid(axis="y", visible=False)
+    return figure
+
+
+def params(frame: pd.DataFrame, swept: list[str], metric: str) -> Figure:
+    columns = {name: frame[name] for name in swept if name in frame and name != "hidden_sizes"}
+    if "hidden_sizes" in swept:
+        columns["hidden layers"] = frame.hidden_sizes.map(len)
+        columns["widest layer"] = frame.hidden_sizes.map(lambda sizes: max(sizes, default=None))
+    columns = {name: values.dropna() for name, values in columns.items() if values.notna().any()}
+    across = min(3, len(columns))
+    figure, panels = _panels(math.ceil(len(columns) / across), across, 2.7, _key(frame))
+    for axes, (name, values) in zip(panels, columns.items(), strict=False):
+        if values.map(lambda v: isinstance(v, str | bool)).any() or values.nunique() <= 5:
+            order = sorted(values.unique(), key=lambda value: (isinstance(value, str), value))
+            jitter = np.random.default_rng(0).uniform(-0.2, 0.2, len(values))
+            _scatter(axes, frame.loc[values.index], values.map(order.index) + jitter, metric)
+            labels = [brief(v.item() if isinstance(v, np.generic) else v) for v in order]
+            is_crowded = sum(map(len, labels)) > 34
+            axes.set_xticks(range(len(order)), labels, fontsize=7 if is_crowded else 9)
+            axes.set_xlim(-0.5, len(order) - 0.5)
+        else:
+            axes.xaxis.set_major_locator(MaxNLocator(5))
+            _scatter(axes, frame.loc[values.index], values.astype(float), metric)
+            _log(axes, "x", values.astype(float))
+        axes.set_xlabel(name)
+    for index, axes in enumerate(panels):
+        axes.set_visible(index < len(columns))
+        if index % across:
+            axes.set_ylabel("")
+    return figure
+
+
+def rate_map(frame: pd.DataFrame, chance: float, metric: str) -> Figure | None:
+    """None unless both params were swept over numbers."""
+    if not {"learning_rate", "init_stddev"} <= set(frame.columns):
+        return None
+    frame = frame.assign(stddev=pd.to_numeric(frame.init_stddev, errors="coerce"))
+    frame = frame.dropna(subset="stddev")
+    if frame.stddev.nunique() < 2 or frame.learning_rate.nunique() < 2:
+        return None
+    best = frame.score.max()
+    halfway, nearly = chance + 0.5 * (best - chance), chance + 0.9 * (best - chance)
+    groups: list[tuple[Any, str, dict[str, Any]]] = [
+        (
+            frame.score >= nearly,
+            f"works ({metric} from {nearly:.3f})",
+            MARKS["complete"] | {"ms": 7},
+        ),
+        (
+            frame.score.between(halfway, nearly, "left"),
+            "learns slowly",
+            MARKS["pruned"] | {"color": BLUE, "ms": 7},
+        ),
+        (frame.score < halfway, f"stalls (below {halfway:.3f})", {"marker": "s", "color": GREY}),
+        (frame.state == "diverged", "diverges", MARKS["diverged"] | {"ms": 7}),
+        (frame.is_winner, "winner", MARKS["winner"]),
+    ]
+    figure, (axes,) = _panels(1, 1, 3.7, [])
+    for rows, label, marks in groups:
+        if rows.any():
+            axes.plot(frame.learning_rate[rows], frame.stddev[rows], ls="", label=label, **marks)
+    figure.legend(loc="upper right", ncols=5)
+    axes.set(xlabel="learning_rate", ylabel="init_stddev")
+    _log(axes, "x", frame.learning_rate)
+    _log(axes, "y", frame.stddev)
+    return figure
+
+
+def sizes(frame: pd.DataFrame, smallest: Run, band: tuple[float, float], metric: str) -> Figure:
+    ring: dict[str, Any] = {
+        "marker": "o",
+        "ms": 17,
+        "mfc": "none",
+        "color": "#2e7d32",
+        "mew": 1.5,
+        "ls": "",
+    }
+    key = [*_key(frame), Line2D([], [], label="smallest within noise", **ring | {"ms": 10})]
+    figure, (axes,) = _panels(1, 1, 3.3, key)
+    axes.axhspan(*band, color="#2e7d32", alpha=0.12, lw=0)
+    axes.plot(smallest.weights, smallest.score, **ring)
+    _scatter(axes, frame, frame.weights, metric)
+    axes.xaxis.set_major_formatter(PLAIN)
+    _log(axes, "x", frame.weights)
+    axes.set_xlabel("weights in the network (band: within noise of the best trial)")
+    return figure
+
+
+def confusion(counts: Any) -> Figure:
+    """For more classes than a table can show."""
+    figure = Figure(figsize=(7, 6), layout="tight")
+    axes = figure.subplots()
+    image = axes.imshow(
+        counts / np.maximum(counts.sum(1, keepdims=True), 1), cmap="Blues", vmin=0, vmax=1
+    )
+    axes.set(xlabel="predicted class, by index", ylabel="true class, by index")
+    axes.grid(False)
+    figure.colorbar(image, label="share of the true class")
+    return figure

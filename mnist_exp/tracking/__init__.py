@@ -1,0 +1,1 @@
+"""Making MLflow match the store, and reading it back."""

@@ -1,0 +1,59 @@
+"""MLflow's client, with its failures turned into messages that name the cause."""
+
+import os
+import sqlite3
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from mlflow import MlflowClient
+from mlflow.exceptions import MlflowException
+from sqlalchemy.exc import SQLAlchemyError
+
+from mnist_exp.errors import TrackingError
+from mnist_exp.tracking import embedded
+from mnist_exp.tracking.target import Target
+
+FIRST_CONTACT_SECONDS, REQUEST_SECONDS = 4, 15
+CAUSES = (
+    ("Invalid Host header", "it refuses this host name (403). Add it to its --allowed-hosts"),
+    (
+        "code 401",
+        "it wants a valid login (401). Set MLFLOW_TRACKING_USERNAME and MLFLOW_TRACKING_PASSWORD",
+    ),
+    ("code 403", "it denies this user (403). Ask its admin for permission"),
+    ("PERMISSION_DENIED", "it denies this user (403). Ask its admin for permission"),
+    ("Connection refused", "the connection was refused. Start the server, or check the port"),
+    ("timed out", "it does not answer (timed out). Check the server and the network"),
+    ("resolve", "the host name is unknown. Check its spelling"),
+    ("SSLError", "TLS failed. Check http against https, and the certificate"),
+    ("code 404", "that is not an MLflow server (404). Check the address"),
+    ("valid JSON", "that is not an MLflow server. Check the address"),
+)
+
+
+def open_client(target: Target) -> MlflowClient:
+    if not target.address:
+        embedded.prepare(target)
+    return MlflowClient(target.client_uri())
+
+
+@contextmanager
+def explained(target: Target, seconds: int = REQUEST_SECONDS) -> Iterator[None]:
+    # MLflow reads this for each request; the process is ours alone.
+    os.environ["MLFLOW_HTTP_REQUEST_TIMEOUT"] = str(seconds)
+    try:
+        yield
+    except (MlflowException, OSError, SQLAlchemyError, sqlite3.Error, ImportError) as error:
+        text = " ".join(target.scrub(str(error)).split())
+        cause = next((cause for sign, cause in CAUSES if sign in text), text[:400])
+        raise TrackingError(f"MLflow at {target} failed: {cause}.") from None
+
+
+def pages(search: Callable[..., Any], *args: Any, **options: Any) -> Iterator[Any]:
+    token = None
+    while True:
+        page = search(*args, page_token=token, **options)
+        yield from page
+        if not (token := page.token):
+            return

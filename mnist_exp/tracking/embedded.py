@@ -1,0 +1,66 @@
+"""The store's own MLflow database: made whole or not at all, and at home wherever it is moved."""
+
+import sqlite3
+import tempfile
+from contextlib import closing, suppress
+from pathlib import Path
+
+import mlflow
+
+from mnist_exp import machine
+from mnist_exp.store.files import write_atomically
+from mnist_exp.store.folders import Store
+from mnist_exp.tracking.target import Target, sqlite_uri
+
+# MLflow keeps absolute paths in these columns.
+PATH_COLUMNS = (
+    ("experiments", "artifact_location"),
+    ("runs", "artifact_uri"),
+    ("logged_models", "artifact_location"),
+    ("model_versions", "source"),
+    ("model_versions", "storage_location"),
+)
+
+
+def artifact_root(target: Target) -> str:
+    return (target.store / "artifacts").as_uri()
+
+
+def prepare(target: Target) -> None:
+    store = Store(target.store)
+    store.create()
+    with store.exclusively():
+        if not target.database.exists():
+            write_atomically(target.database, _empty_database())
+        _move_paths(target)
+
+
+def _empty_database() -> bytes:
+    """MLflow's migrations take seconds and always give the same file, so it is cached."""
+    cached = machine.cache_folder() / f"mlflow-{mlflow.__version__}-empty.db"
+    if cached.exists():
+        return cached.read_bytes()
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "mlflow.db"
+        mlflow.MlflowClient(sqlite_uri(path))
+        with closing(sqlite3.connect(path)) as database, database:
+            database.execute("UPDATE experiments SET artifact_location = 'file:///nowhere/0'")
+        content = path.read_bytes()
+    with suppress(OSError):  # a read-only home only costs time
+        cached.parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(cached, content)
+    return content
+
+
+def _move_paths(target: Target) -> None:
+    """The default experiment's location tells where the store last was."""
+    with closing(sqlite3.connect(target.database, timeout=20)) as database, database:
+        query = "SELECT artifact_location FROM experiments WHERE experiment_id = 0"
+        old = database.execute(query).fetchone()[0].removesuffix("0")
+        new = f"{artifact_root(target)}/"
+        for table, column in PATH_COLUMNS if old != new else ():
+            database.execute(
+                f"UPDATE {table} SET {column} = :new || substr({column}, :length + 1) "
+                f"WHERE substr({column}, 1, :length) = :old",
+                {"old": old, "new": new, "length": len(old)},
+            )

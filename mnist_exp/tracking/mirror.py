@@ -1,0 +1,211 @@
+"""Make MLflow match the record. Every step is safe to repeat, which covers outages and crashes."""
+
+import tempfile
+import time
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from mlflow.entities import Metric, Param, RunTag, ViewType
+from mlflow.exceptions import MlflowException
+from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
+
+from mnist_exp.errors import InputError, TrackingError
+from mnist_exp.exports import configs
+from mnist_exp.report import curves
+from mnist_exp.store.records import Run, Sweep
+from mnist_exp.tracking import embedded, entries
+from mnist_exp.tracking.client import open_client, pages
+from mnist_exp.tracking.entries import REVISION, STATUS, SWEEP_ID, UID, milliseconds
+from mnist_exp.tracking.target import LEADERBOARD, Target
+
+METRICS_PER_REQUEST = 800  # MLflow takes 1,000 entries in all
+PARCEL_SECONDS = 0.5  # then the caller gets a word in
+SERVER_THREADS = 4
+
+
+@dataclass
+class Entry:
+    """What MLflow holds of one run."""
+
+    run_id: str
+    artifact_uri: str
+    status: str
+    revision: str
+    is_deleted: bool = False
+
+    @classmethod
+    def of(cls, run: Any) -> "Entry":
+        info, revision = run.info, run.data.tags.get(REVISION, "")
+        is_deleted = info.lifecycle_stage != "active"
+        return cls(info.run_id, info.artifact_uri, info.status, revision, is_deleted)
+
+
+class Mirror:
+    def __init__(self, target: Target, sweep: Sweep) -> None:
+        """Find or create the experiment, and learn which of the sweep's runs it has."""
+        self.target = target
+        self.client = open_client(target)
+        self.experiment_id = self._experiment(sweep)
+        self.entries: dict[str, Entry] = {}
+        self.parent_id: str | None = None
+        ours = f"tags.`{SWEEP_ID}` = '{sweep.uid}'"  # a UUID, never the user's text
+        found = pages(self.client.search_runs, [self.experiment_id], ours, ViewType.ALL)
+        # A lost reply can leave an empty twin behind; the one with content comes first.
+        for run in sorted(found, key=lambda run: REVISION not in run.data.tags):
+            entry = Entry.of(run)
+            kept = self.entries.setdefault(run.data.tags[UID], entry)
+            if kept.is_deleted and not kept.revision and not entry.is_deleted:
+                self.entries[run.data.tags[UID]] = entry
+            elif kept is not entry and not entry.is_deleted:
+                self.client.delete_run(entry.run_id)
+
+    def _experiment(self, sweep: Sweep) -> str:
+        owner = {SWEEP_ID: sweep.uid} if sweep.kind == "sweep" else {}
+        experiment = self.client.get_experiment_by_name(sweep.name)
+        if experiment is None:
+            location = f"{embedded.artifact_root(self.target)}/{sweep.uid}"
+            try:
+                return self.client.create_experiment(
+                    sweep.name, None if self.target.is_server else location, owner
+                )
+            except MlflowException:  # somebody may have been quicker
+                if (experiment := self.client.get_experiment_by_name(sweep.name)) is None:
+                    raise
+        number, where = experiment.experiment_id, f"`{sweep.name}` in MLflow at {self.target}"
+        if experiment.lifecycle_stage != "active":
+            raise InputError(
+                f"The experiment {where} was deleted, and MLflow keeps its name. Restore it with "
+                f"`mlflow experiments restore -x {number}` (with MLFLOW_TRACKING_URI set to that "
+                "address), or choose another --name."
+            )
+        if owner and experiment.tags.get(SWEEP_ID) != sweep.uid:
+            runs = pages(self.client.search_runs, [number])
+            if SWEEP_ID in experiment.tags or any(SWEEP_ID not in run.data.tags for run in runs):
+                raise InputError(
+                    f"The experiment {where} belongs to somebody else's sweep, or to one from "
+                    "another store. Choose another --name, or continue it from its own --store."
+                )
+            self.client.set_experiment_tag(number, SWEEP_ID, sweep.uid)
+        return str(number)
+
+    def admit(self, sweep: Sweep, known: set[str]) -> None:
+        """Check, before any training, that everything to come can be logged."""
+        if self.entries.keys() - known - {sweep.uid}:
+            raise InputError(
+                f"MLflow at {self.target} has runs of `{sweep.name}` that this store lacks: a copy "
+                "of the store went on without it. Continue from that copy, or use another --name."
+            )
+        location = self.client.get_experiment(self.experiment_id).artifact_location
+        if self.target.is_server and location.startswith(("/", "file:")):
+            raise TrackingError(
+                f"MLflow at {self.target} keeps artifacts in a plain folder, so curves and models "
+                "would stay on this machine. Start it with --artifacts-destination, and without "
+                "--default-artifact-root; then use a new --name."
+            )
+        try:
+            self.upload(
+                f"{location}/mnist-exp", {"write-check.txt": b"Artifacts can be written.\n"}
+            )
+        except (MlflowException, OSError) as error:
+            raise TrackingError(
+                f"MLflow at {self.target} cannot store artifacts. Check that its artifact "
+                f"destination is writable, and not full. ({self.target.scrub(str(error))[-200:]})"
+            ) from None
+
+    def create(
+        self, sweep: Sweep, uid: str, name: str, started: float, tags: dict[str, str]
+    ) -> Entry:
+        if uid not in self.entries:
+            tags = tags | entries.provenance(sweep) | {UID: uid, SWEEP_ID: sweep.uid}
+            run = self.client.create_run(self.experiment_id, milliseconds(started), tags, name)
+            self.entries[uid] = Entry.of(run)
+        return self.entries[uid]
+
+    def parent(self, sweep: Sweep) -> Entry:
+        entry = self.create(
+            sweep, sweep.uid, f"sweep: {sweep.name}", sweep.started, {"kind": "sweep"}
+        )
+        if self.parent_id is None:
+            view = entries.leaderboard(sweep.swept)
+            tag = f"mlflow.sharedViewState.{LEADERBOARD}"
+            self.client.set_experiment_tag(self.experiment_id, tag, view)
+            if entry.is_deleted:  # the trials and a colleague's commands need it
+                self.client.restore_run(entry.run_id)
+            self.parent_id = entry.run_id
+        return entry
+
+    def send_runs(self, sweep: Sweep, runs: list[Run]) -> int:
+        """Returns how many of them, from the first, MLflow now has."""
+        if sweep.kind == "sweep":
+            self.parent(sweep)
+        deadline, done = time.monotonic() + PARCEL_SECONDS, 0
+        width = SERVER_THREADS if self.target.is_server else 1
+        with ThreadPoolExecutor(width) as threads:
+            while done < len(runs) and time.monotonic() < deadline:
+                group = runs[done : done + width]
+                done += len(list(threads.map(lambda run: self._send_run(sweep, run), group)))
+        return done
+
+    def _send_run(self, sweep: Sweep, run: Run) -> None:
+        tags = {"kind": run.kind} | ({} if run.kind == "train" else {"trial": str(run.trial)})
+        if self.parent_id:
+            tags["mlflow.parentRunId"] = self.parent_id
+        entry = self.create(sweep, run.uid, entries.run_name(run), run.started, tags)
+        if entry.is_deleted:
+            return
+        fits = run.trial not in sweep.unfit
+        revision = f"{len(run.curve)} {run.state} {run.test is not None} {fits}"
+        if entry.revision != revision:
+            if run.state != "running":
+                config = configs.run_config(sweep, run).encode()
+                self.upload(
+                    entry.artifact_uri, curves.files(run, sweep.metric) | {"config.yaml": config}
+                )
+            tags = {"state": run.state, REVISION: revision}
+            if run.reason or "failed" in entry.revision or "interrupted" in entry.revision:
+                tags["reason"] = run.reason
+            if not fits or entry.revision.endswith("False"):
+                tags["fits"] = str(fits).lower()
+            known_points = int(entry.revision.partition(" ")[0] or 0)
+            metrics = entries.run_metrics(sweep, run, known_points)
+            self.log(entry, metrics, tags, {} if entry.revision else entries.run_params(run))
+            entry.revision = revision
+        self.set_status(entry, run.state, run.ended)
+
+    def log(
+        self,
+        entry: Entry,
+        metrics: list[Metric],
+        tags: Mapping[str, str],
+        params: Mapping[str, str] | None = None,
+    ) -> None:
+        """The tags go last, so that a revision among them vouches for all before it."""
+        while len(metrics) > METRICS_PER_REQUEST:
+            self.client.log_batch(entry.run_id, metrics[:METRICS_PER_REQUEST])
+            metrics = metrics[METRICS_PER_REQUEST:]
+        self.client.log_batch(
+            entry.run_id,
+            metrics,
+            [Param(*item) for item in (params or {}).items()],
+            [RunTag(*item) for item in tags.items()],
+        )
+
+    def set_status(self, entry: Entry, state: str, ended: float | None = None) -> None:
+        status = STATUS[state]
+        if entry.status != status:
+            if state == "running":
+                self.client.update_run(entry.run_id, status)
+            else:
+                self.client.set_terminated(entry.run_id, status, milliseconds(ended or time.time()))
+            entry.status = status
+
+    def upload(self, artifact_uri: str, files: Mapping[str, bytes]) -> None:
+        # The client's own method would first fetch the whole run, only to learn this URI.
+        repository = get_artifact_repository(artifact_uri, tracking_uri=self.target.client_uri())
+        with tempfile.TemporaryDirectory() as folder:
+            for name, content in files.items():
+                (Path(folder) / name).write_bytes(content)
+            repository.log_artifacts(folder)
