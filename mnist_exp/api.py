@@ -1,0 +1,153 @@
+"""The Python API. Errors are `mnist_exp.Error`; TensorFlow and MLflow stay in child processes."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from mnist_exp.commands import sweeping, training
+from mnist_exp.commands.reading import Library
+from mnist_exp.commands.request import Request
+from mnist_exp.commands.training import SeedResult, TrainSummary
+from mnist_exp.data.arrays import Arrays
+from mnist_exp.exports.tables import trial_rows
+from mnist_exp.progress import Progress
+from mnist_exp.spec import document
+from mnist_exp.spec.loader import Source
+from mnist_exp.store.history import Best, History, Summary
+
+if TYPE_CHECKING:
+    import optuna
+    import pandas as pd
+    from distributed import Client
+
+PathLike = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class _Result:
+    _history: History = field(repr=False)
+
+    @property
+    def name(self) -> str:
+        return self._history.sweep.name
+
+    @cached_property
+    def trials(self) -> "pd.DataFrame":
+        """A row per trial, with the columns of trials.csv."""
+        import pandas as pd
+
+        columns, rows = trial_rows(self._history)
+        return pd.DataFrame(rows, columns=columns)
+
+
+@dataclass(frozen=True)
+class SweepResult(_Result):
+    summary: Summary  # what `sweep --json` prints
+
+    @property
+    def best(self) -> Best:
+        assert self.summary.best is not None  # with no best trial, there is an error instead
+        return self.summary.best
+
+    @cached_property
+    def study(self) -> "optuna.Study":
+        from mnist_exp.search.study import whole_study
+
+        return whole_study(self._history)
+
+
+@dataclass(frozen=True)
+class ExportResult(SweepResult):
+    config: str  # the text of best.yaml
+    files: list[Path]
+
+
+@dataclass(frozen=True)
+class TrainResult(_Result):
+    summary: TrainSummary  # what `train --json` prints
+
+    @property
+    def val_accuracy(self) -> float | None:
+        return self.summary.val_accuracy
+
+    @property
+    def test_accuracy(self) -> float | None:
+        return self.summary.test_accuracy
+
+    @property
+    def runs(self) -> list[SeedResult]:
+        return self.summary.runs
+
+
+def _overrides(given: Mapping[str, Any] | None, **named: Any) -> dict[str, document.Node]:
+    values = {**(given or {}), **{key: value for key, value in named.items() if value is not None}}
+    return {key: document.from_python(value, "the call", key) for key, value in values.items()}
+
+
+def sweep(
+    file: Source,
+    *,
+    data: PathLike | Arrays | None = None,
+    name: str | None = None,
+    trials: int | None = None,
+    timeout: float | str | None = None,
+    overrides: Mapping[str, Any] | None = None,
+    workers: int | None = None,
+    scheduler: "str | Client | None" = None,
+    store: PathLike | None = None,
+    tracking_uri: str | None = None,
+    quiet: bool = False,
+) -> SweepResult:
+    """Run a sweep, or continue the one of that name.
+
+    `file` is a path, a bundled name, or a mapping with a sweep file's keys. `data` is a name, a
+    path, `(x, y)` or `((x_train, y_train), (x_test, y_test))`; `x` may be a pandas frame.
+    `overrides` maps dotted keys to values, as `--set` does.
+    """
+    changes = _overrides(overrides, name=name, trials=trials, timeout=timeout)
+    options = {"store": store, "tracking_uri": tracking_uri, "workers": workers}
+    request = Request.of(file, data, changes, scheduler=scheduler, **options)
+    swept = sweeping.run(request, Progress(quiet))
+    sweeping.raise_any_failure(swept)
+    return SweepResult(swept.history, swept.summary)
+
+
+def train(
+    file: Source,
+    *,
+    data: PathLike | Arrays | None = None,
+    name: str | None = None,
+    seeds: int = 1,
+    test: bool = True,
+    output: PathLike | None = None,
+    overrides: Mapping[str, Any] | None = None,
+    workers: int | None = None,
+    scheduler: "str | Client | None" = None,
+    store: PathLike | None = None,
+    tracking_uri: str | None = None,
+    quiet: bool = False,
+) -> TrainResult:
+    """Train one config on `seeds` seeds. `output` is a folder for the first seed's model."""
+    options = {"store": store, "tracking_uri": tracking_uri, "workers": workers}
+    request = Request.of(
+        file, data, _overrides(overrides, name=name), scheduler=scheduler, **options
+    )
+    folder = Path(output).expanduser() if output else None
+    trained = training.run(request, seeds, test, folder, Progress(quiet))
+    training.raise_any_failure(trained)
+    return TrainResult(trained.history, trained.summary)
+
+
+def export(
+    name: str,
+    output: PathLike | None = None,
+    *,
+    store: PathLike | None = None,
+    tracking_uri: str | None = None,
+) -> ExportResult:
+    """A sweep's best config; with `output`, also its model, report and tables in that folder."""
+    found = Library(store, tracking_uri).export(name, Path(output).expanduser() if output else None)
+    return ExportResult(found.history, found.summary, found.config, found.files)

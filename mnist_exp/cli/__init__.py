@@ -1,0 +1,43 @@
+"""The command line: arguments in, text out. Heavy libraries are imported inside the commands."""
+
+import errno
+import os
+import signal
+import sys
+
+from mnist_exp.errors import Error
+
+INTERRUPTED = 130
+REMEDIES = dict.fromkeys(
+    (errno.ENOSPC, errno.EDQUOT, errno.EFBIG),
+    "The disk is full. What had finished is safe: free some space and run the same command.",
+)
+
+
+def _interrupt(*_: object) -> None:
+    raise KeyboardInterrupt
+
+
+def main() -> None:
+    from mnist_exp.cli.app import app
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, _interrupt)
+    try:
+        app(prog_name="mnist-exp")
+    except KeyboardInterrupt:
+        sys.exit(INTERRUPTED)
+    except Error as error:
+        _fail(str(error), error.exit_code)
+    except MemoryError:
+        _fail("Out of memory. Use less data, fewer --workers, or a larger machine.", 1)
+    except OSError as error:
+        is_bad_path = error.errno in (errno.ENOENT, errno.EACCES, errno.ENOTDIR, errno.EISDIR)
+        remedy = REMEDIES.get(error.errno or 0, "Check the path and its permissions.")
+        where = f"{os.fsdecode(error.filename)}: " if error.filename else ""
+        _fail(f"{where}{error.strerror or error}. {remedy}", 2 if is_bad_path else 1)
+
+
+def _fail(message: str, code: int) -> None:
+    print(f"Error: {message}", file=sys.stderr)
+    sys.exit(code)

@@ -1,0 +1,72 @@
+"""Progress as plain lines on stderr. The command line draws a live display on top of this."""
+
+import sys
+import time
+
+from mnist_exp.spec.params import describe
+from mnist_exp.store.ledger import Ledger
+from mnist_exp.store.records import Run
+
+
+class Progress:
+    def __init__(self, quiet: bool = False) -> None:
+        self.quiet = quiet
+        self.ledger: Ledger | None = None
+        self.done = self._done_before = 0
+        self.best: float | None = None
+        self._first_end: float | None = None
+        self._ended: set[str] = set()
+
+    def note(self, text: str) -> None:
+        if not self.quiet:
+            print(text, file=sys.stderr, flush=True)
+
+    def follow(self, ledger: Ledger) -> None:
+        self.ledger = ledger
+        trials = ledger.trials()
+        self._ended = {run.key for run in ledger.runs.values() if run.has_ended}
+        self.done = self._done_before = sum(run.has_ended for run in trials)
+        self.best = max((run.outcome.score for run in trials if run.outcome), default=None)
+        ledger.listeners.append(self._on_change)
+
+    def close(self) -> None:
+        """Plain lines leave nothing to clear away."""
+
+    def seconds_left(self) -> float | None:
+        """For the trials, at the pace since the first one ended."""
+        assert self.ledger is not None
+        measured = self.done - self._done_before - 1
+        if self._first_end is None or measured < 2 or self.done >= self.ledger.sweep.trials:
+            return None
+        pace = (time.monotonic() - self._first_end) / measured
+        return pace * (self.ledger.sweep.trials - self.done)
+
+    def headline(self) -> str:
+        assert self.ledger is not None
+        left = self.seconds_left()
+        parts = [f"{self.done}/{self.ledger.sweep.trials} done"]
+        parts += [] if self.best is None else [f"best {self.best:.4f}"]
+        parts += [] if left is None else [f"about {left // 60:.0f}:{left % 60 // 1:02.0f} left"]
+        return ", ".join(parts)
+
+    def on_end(self, run: Run, line: str) -> None:
+        self.note(line)
+
+    def _on_change(self, run: Run) -> None:
+        if not run.has_ended or run.key in self._ended:
+            return
+        assert self.ledger is not None
+        self._ended.add(run.key)
+        if run.kind != "confirm":
+            self.done += 1
+            self._first_end = self._first_end or time.monotonic()
+            if run.outcome:
+                self.best = max(self.best or 0, run.outcome.score)
+        who = {
+            "trial": f"trial {run.trial}",
+            "confirm": f"confirming trial {run.trial}, seed {run.seed}",
+            "train": f"seed {run.seed}",
+        }[run.kind]
+        result = f"({run.reason})" if run.score is None else f"{run.score:.4f}"
+        params = describe(run.config, self.ledger.sweep.swept) if run.kind == "trial" else ""
+        self.on_end(run, f"[{self.headline()}] {who} {run.state} {result}  {params}".rstrip())
