@@ -3,7 +3,7 @@
 import os
 import platform
 import subprocess
-from importlib.metadata import PackageNotFoundError, version
+from importlib.metadata import distributions, version
 from pathlib import Path
 
 LIBRARIES = ("mnist-exp", "keras", "numpy", "optuna", "mlflow")
@@ -35,13 +35,13 @@ def versions() -> dict[str, str]:
     return {"python": platform.python_version()} | {name: version(name) for name in LIBRARIES}
 
 
+def tensorflow_package() -> str:
+    return "tensorflow-cpu" if any(distributions(name="tensorflow-cpu")) else "tensorflow"
+
+
 def training_platform() -> dict[str, str]:
     """What the bits of trained weights depend on."""
-    try:
-        tensorflow = version("tensorflow-cpu")
-    except PackageNotFoundError:
-        tensorflow = version("tensorflow")
-    return {"processor": processor(), "tensorflow": tensorflow}
+    return {"processor": processor(), "tensorflow": version(tensorflow_package())}
 
 
 def git_commit() -> str:

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from mnist_exp.errors import InputError
 
-# Left to choose among all code pages, the detector misreads short Western files.
-ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
+# In order of preference. The detector's own ranking misreads short files, valid UTF-8 included.
+ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 NUMBER = re.compile(r"[+-]?\d*\.?\d+([eE][+-]?\d+)?")
 
@@ -14,9 +14,13 @@ NUMBER = re.compile(r"[+-]?\d*\.?\d+([eE][+-]?\d+)?")
 def decode(content: bytes, path: Path) -> str:
     from charset_normalizer import from_bytes
 
-    match = from_bytes(content, cp_isolation=ENCODINGS, threshold=10, enable_fallback=False).best()
-    if match is None:
-        raise InputError(f"{path}: not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
+    matches = from_bytes(content, cp_isolation=ENCODINGS, threshold=10, enable_fallback=False)
+    match = min(matches, key=lambda each: ENCODINGS.index(each.encoding), default=None)
+    if match is None or "\0" in str(match):
+        raise InputError(
+            f"{path}: not plain text in UTF-8, UTF-16 or Windows-1252, or it holds NUL characters. "
+            "Save it as UTF-8."
+        )
     return str(match)
 
 

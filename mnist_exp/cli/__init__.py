@@ -1,6 +1,7 @@
 """The command line: arguments in, text out. Heavy libraries are imported inside the commands."""
 
 import errno
+import io
 import os
 import signal
 import sys
@@ -21,6 +22,9 @@ def _interrupt(*_: object) -> None:
 def main() -> None:
     from mnist_exp.cli.app import app
 
+    if isinstance(sys.stdout, io.TextIOWrapper):  # results are files of YAML, JSON or CSV
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
+    os.environ.setdefault("DASK_LOGGING__DISTRIBUTED", "critical")  # we name the causes ourselves
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, _interrupt)
     try:

@@ -14,7 +14,7 @@ from mnist_exp import machine
 from mnist_exp.commands.request import Request
 from mnist_exp.errors import Error, InputError, TrackingError
 from mnist_exp.progress import Progress
-from mnist_exp.report.jobs import render_report
+from mnist_exp.report.jobs import analyse
 from mnist_exp.search import verdict
 from mnist_exp.search.runner import Runner
 from mnist_exp.search.workers import LocalWorkers, Workers
@@ -41,7 +41,7 @@ class Session:
     runner: Runner
     publisher: Publisher
 
-    def conclude(self, winner: Winner | None, importance: dict[str, float], test: bool) -> None:
+    def conclude(self, winner: Winner | None, test: bool = True) -> None:
         """Write the model and the report, and only then name the winner."""
         ledger, runner = self.ledger, self.runner
         model = None
@@ -50,17 +50,16 @@ class Session:
             run = ledger.runs[winner.run]
             assert run.outcome is not None
             winner = verdict.assess(runner, winner) if test else winner
-            winner = replace(winner, importance=importance)
             arguments = run.config, model, run.outcome.temperature
             job = partial(runner.workers.submit, jobs.keras_file, *arguments)
             sent = job()
         final = History(replace(ledger.sweep, winner=winner), ledger.runs)
         # MLflow's helper has the plotting libraries loaded already.
-        report = self.publisher.helper.call(render_report, final, model, importance)
+        importance, report = self.publisher.helper.call(analyse, final, model)
         write_atomically(ledger.folder.path / REPORT, report)
         if winner:
             write_atomically(ledger.folder.path / MODEL, runner.insist(job, sent))
-            ledger.update(winner=winner, state="complete")
+            ledger.update(winner=replace(winner, importance=importance), state="complete")
 
     def summary(self) -> Summary:
         return self.ledger.summary(self.publisher.links)

@@ -20,11 +20,11 @@ class Swept:
 
 def run(request: Request, progress: Progress) -> Swept:
     with open_session(request, "sweep", progress) as session:
-        from mnist_exp.search import study  # Optuna loads while the workers do
+        # Optuna loads while the workers do.
         from mnist_exp.search.coordinator import Coordinator
 
         winner = Coordinator(session.spec, session.runner).run()
-        session.conclude(winner, study.importance(session.ledger), test=True)
+        session.conclude(winner)
         if winner is None:
             session.ledger.update(state="failed", reason=_why_no_winner(session.ledger))
     return Swept(session.ledger.snapshot(), session.summary(), session.tracking_error())

@@ -74,7 +74,7 @@ def run(
             runner.advance(goes_on=lambda run, level: True, keeps_weights=lambda run: True)
         # The first seed is the model: picking the best one would be picking luck.
         keys = [run.key for run in ledger.trials() if run.outcome]
-        session.conclude(Winner(keys[0], keys) if keys else None, {}, test)
+        session.conclude(Winner(keys[0], keys) if keys else None, test)
         ledger.folder.keep_weights(keys[:1])
         if not keys:
             ledger.update(state="failed", reason=explain(ledger.trials()[0]))

@@ -1,6 +1,7 @@
 """From labels as they were written to class indices, and the stratified split."""
 
 import math
+import unicodedata
 from collections import Counter
 from dataclasses import dataclass
 
@@ -29,7 +30,7 @@ class Classes:
 
 def _key(label: object) -> float | str:
     """Labels that differ only in case, spacing or `1` against `1.0` are one class."""
-    text = " ".join(str(label).split()).casefold()
+    text = " ".join(unicodedata.normalize("NFKC", str(label)).split()).casefold()
     try:
         number = float(text)
     except ValueError:

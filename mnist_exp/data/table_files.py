@@ -71,7 +71,9 @@ def _read_sheet(path: Path) -> Table:
             if sum(member.file_size for member in archive.infolist()) > MAX_SHEET_BYTES:
                 raise InputError(f"{path}: unpacks to over 1 GB, the limit. Save it as CSV.")
         with CalamineWorkbook.from_path(path) as book:
-            sheets = [book.get_sheet_by_name(name) for name in book.sheet_names]
+            sheets = [
+                book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names
+            ]
             sheet = max(sheets, key=lambda each: each.height * each.width)
             check_size(path, sheet.total_height * sheet.total_width * 20)  # as Python objects
             rows = sheet.to_python(skip_empty_area=False)
@@ -96,8 +98,8 @@ def _read_text(path: Path) -> Table:
         check_size(path, size=size)
         file.seek(0)
         text = decode(file.read(), path)
-    if not text.strip() or "\0" in text[:SAMPLE_CHARACTERS]:
-        raise InputError(f"{path}: is empty, or not a text file.")
+    if not text or text.isspace():
+        raise InputError(f"{path}: is empty.")
     sample = _sample(text, path)
     separator = _separator(sample, path)
     content = text.encode()
@@ -157,7 +159,7 @@ def _parse(content: bytes, separator: str, width: int, path: Path) -> tuple[list
             # Row numbers are known to one thread only.
             arrow_csv.ReadOptions(column_names=names, use_threads=False, block_size=2**26),
             arrow_csv.ParseOptions(
-                separator,
+                delimiter=separator,
                 newlines_in_values=True,
                 ignore_empty_lines=False,
                 invalid_row_handler=set_aside,

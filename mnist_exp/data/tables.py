@@ -12,6 +12,7 @@ from mnist_exp.data.dataset import Array, Examples, Reading
 from mnist_exp.errors import InputError, UnknownLabel, suggest
 from mnist_exp.portable.cells import Cells, Table, column_key
 from mnist_exp.spec.sweep import DataSpec
+from mnist_exp.text import plural
 
 LABEL_NAMES = ("label", "labels", "target", "class", "y", "outcome", "species", "diagnosis")
 ROW_NUMBER = re.compile(r"unnamed:_\d+|_?index(_level_\d+_?)?|level_0|row(_?(number|num|no|id))?|#")
@@ -143,7 +144,10 @@ def _labels(table: Table, name: str) -> Array:
     missing = missing | ((column.texts == "NA").to_numpy() & (column.is_number.mean() >= 0.5))
     if missing.any():
         count = int(missing[column.codes].sum())
-        problem = f"has no label ({count:,} rows in all). Fill them in, or remove those rows."
+        problem = (
+            f"has no label ({plural(count, 'such row')} in all). "
+            "Fill it in, or remove the row; remove any row of totals or units too."
+        )
         raise table.error(column, missing, problem)
     texts = column.texts
     if column.decimal == "comma":

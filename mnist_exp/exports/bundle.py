@@ -4,7 +4,7 @@ import json
 
 from mnist_exp.errors import Error
 from mnist_exp.exports import configs, tables
-from mnist_exp.report.jobs import render_report
+from mnist_exp.report.jobs import UNUSED_BY_REPORT, analyse
 from mnist_exp.store.folders import MODEL, REPORT, SweepFolder
 from mnist_exp.store.history import History
 
@@ -30,7 +30,7 @@ def gather(folder: SweepFolder, history: History) -> dict[str, bytes]:
 
 
 def _provisional(folder: SweepFolder, history: History) -> dict[str, bytes]:
-    from mnist_exp.search import study
+    from mnist_exp.processes.pool import Pool
     from mnist_exp.search.workers import LocalWorkers
     from mnist_exp.training import jobs
     from mnist_exp.training.model import Model
@@ -44,7 +44,9 @@ def _provisional(folder: SweepFolder, history: History) -> dict[str, bytes]:
             f"The weights of trial {run.trial} are gone: a better trial has just ended, or the "
             "file was edited. Try again, or run the sweep to its end."
         ) from None
-    with LocalWorkers(2) as workers:
+    with (
+        LocalWorkers(1) as workers,
+        Pool(1, "mnist_exp.report.page", {}, UNUSED_BY_REPORT) as artist,
+    ):
         network = workers.submit(jobs.keras_file, run.config, model, run.outcome.temperature)
-        report = workers.submit(render_report, history, model, study.importance(history))
-        return {MODEL: network.result(), REPORT: report.result()}
+        return {REPORT: artist.call(analyse, history, model)[1], MODEL: network.result()}

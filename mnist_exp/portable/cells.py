@@ -11,7 +11,7 @@ import pandas as pd
 
 from . import CellError
 
-BLANKS = frozenset(("", "na", "n/a", "#n/a", "nan", "nat", "<na>", "null", "?", "-", "--", "."))
+BLANKS = frozenset(("", "na", "n/a", "#n/a", "nan", "nat", "<na>", "null", "?", "-", "--"))
 DECORATION = r"[\s\u00a0\u202f'\u2019$€£¥%]"  # thousands marks, currencies, percent
 NUMBER = {
     "point": r"[+-]?(?:[1-9]\d{0,2}(?:,\d{2,3})*,\d{3}|\d+|(?=\.\d))(?:\.\d*)?(?:e[+-]?\d+)?",
@@ -60,17 +60,14 @@ class Cells:
     @cached_property
     def words(self) -> pd.Series:
         """Per distinct text: folded to one spelling, and empty where it marks a gap."""
-        words = (
-            self.texts.str.casefold()
-            .replace(TRUTH)
-            .str.replace(r"^(-?\d+)\.0+$", r"\1", regex=True)
-        )
+        words = self.texts.str.normalize("NFKC").str.casefold().str.rstrip(".").replace(TRUTH)
+        words = words.str.replace(r"^(-?\d+)\.0+$", r"\1", regex=True)
         return words.mask(words.isin(BLANKS), "")
 
     @cached_property
     def readings(self) -> dict[str, Any]:
         """Per distinct text, its value with a decimal point and with a decimal comma, or NaN."""
-        bare = self.texts.str.lower().str.replace(DECORATION, "", regex=True)
+        bare = self.texts.str.normalize("NFKC").str.lower().str.replace(DECORATION, "", regex=True)
         bare = bare.str.replace("\u2212", "-").str.replace(r"^\((.*)\)$", r"-\1", regex=True)
         scale = np.where(self.texts.str.endswith("%"), 100, 1)
         readings = {}

@@ -41,8 +41,6 @@ def _import(module: str, hidden: list[str]) -> None:
     gc.disable()  # collections take a fifth of a large import, and free nothing
     sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
     importlib.import_module(module)
-    for name in hidden:
-        del sys.modules[name]
     gc.freeze()
     gc.enable()
 

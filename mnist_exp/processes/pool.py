@@ -34,7 +34,7 @@ BOOT = (
 class Pool:
     """Runs `function(shared, *args)` in child processes.
 
-    The host imports `preload` at once, as if the packages in `hidden` were not installed.
+    The host imports `preload` at once. To the children, the packages in `hidden` are not installed.
     """
 
     def __init__(

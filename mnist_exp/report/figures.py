@@ -216,13 +216,13 @@ def rate_map(frame: pd.DataFrame, chance: float, metric: str) -> Figure | None:
 def sizes(frame: pd.DataFrame, smallest: Run, band: tuple[float, float], metric: str) -> Figure:
     ring: dict[str, Any] = {
         "marker": "o",
-        "ms": 17,
+        "ms": 14,
         "mfc": "none",
         "color": "#2e7d32",
         "mew": 1.5,
         "ls": "",
     }
-    key = [*_key(frame), Line2D([], [], label="smallest within noise", **ring | {"ms": 10})]
+    key = [*_key(frame), Line2D([], [], label="smallest within noise", **ring)]
     figure, (axes,) = _panels(1, 1, 3.3, key)
     axes.axhspan(*band, color="#2e7d32", alpha=0.12, lw=0)
     axes.plot(smallest.weights, smallest.score, **ring)

@@ -33,7 +33,8 @@ class ClusterWorkers:
 
     def __init__(self, scheduler: "str | Client") -> None:
         self.is_own_client = isinstance(scheduler, str)
-        self.client: Any = _connect(scheduler) if isinstance(scheduler, str) else scheduler
+        client: Any = _connect(scheduler) if isinstance(scheduler, str) else scheduler
+        self.client = client
         self.address = self.client.scheduler.address
         self._version = version("mnist-exp")
         self._prefix = f"mnist-exp-{uuid.uuid4().hex[:8]}"

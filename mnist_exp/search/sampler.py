@@ -6,9 +6,10 @@ from functools import cached_property, partial
 from typing import Any
 
 import optuna
+from optuna.distributions import IntDistribution
 from optuna.trial import TrialState
 
-from mnist_exp.search.study import frozen_trial, new_study, quietly, scalar
+from mnist_exp.search.study import distribution, frozen_trial, new_study, quietly, scalar
 from mnist_exp.spec.params import PARAMS, Config
 from mnist_exp.spec.ranges import Choices, Fixed
 from mnist_exp.spec.space import Axis, Space, agrees, steered
@@ -62,13 +63,15 @@ class Sampler:
             return
         if run.trial in self.pending:
             self.study.tell(self.pending.pop(run.trial), state=TrialState.FAIL)
-        self.study.add_trial(frozen_trial(run, self.space))
+        self.study.add_trial(frozen_trial(run, self.space, for_drawing=True))
 
     def _rebuild(self) -> None:
         ended = standings(self.trials()) if self.spec.sampler == "tpe" else []
         latest = sorted(ended, key=lambda run: run.trial)[-LATEST_KEPT:]
         kept = {run.trial: run for run in (*ended[:BEST_KEPT], *latest)}
-        self.study = new_study([frozen_trial(kept[n], self.space) for n in sorted(kept)])
+        self.study = new_study(
+            [frozen_trial(kept[n], self.space, for_drawing=True) for n in sorted(kept)]
+        )
         self.pending.clear()
         self.drawn = 0
 
@@ -122,8 +125,6 @@ def _suggest(trial: optuna.Trial, axis: Axis) -> Any:
     if isinstance(leaf, Choices):
         choices = {scalar(choice): choice for choice in leaf.choices}
         return choices[trial.suggest_categorical(axis.name, list(choices))]
-    if leaf.whole:
-        low, high, step = int(leaf.low), int(leaf.high), int(leaf.step or 1)
-        return trial.suggest_int(axis.name, low, high, step=step, log=leaf.log)
-    value = trial.suggest_float(axis.name, leaf.low, leaf.high, step=leaf.step, log=leaf.log)
-    return leaf.nearest(value)
+    shape: Any = distribution(leaf, for_drawing=True)
+    suggest = trial.suggest_int if isinstance(shape, IntDistribution) else trial.suggest_float
+    return leaf.nearest(suggest(axis.name, shape.low, shape.high, step=shape.step, log=shape.log))

@@ -23,6 +23,7 @@ from mnist_exp.store.history import History, standings
 from mnist_exp.store.records import Run
 
 DEEPEST_RUNG = 20
+FINE_ENOUGH = 16
 FEWEST_FOR_IMPORTANCE = 8
 # TPE learns nothing from a failed trial, and ranks a pruned one with no reports last.
 STATES = {
@@ -50,22 +51,25 @@ def scalar(value: Any) -> Any:
     return show(value) if isinstance(value, tuple) else value
 
 
-def distribution(leaf: Choices | Range) -> BaseDistribution:
+def distribution(leaf: Choices | Range, for_drawing: bool = False) -> BaseDistribution:
     if isinstance(leaf, Choices):
         return CategoricalDistribution([scalar(choice) for choice in leaf.choices])
+    if for_drawing and leaf.whole and not leaf.step and leaf.count() > FINE_ENOUGH:
+        # Drawn as a real number and rounded: TPE takes three times as long over integers.
+        return FloatDistribution(leaf.low - 0.5, leaf.high + 0.5, leaf.log)
     if leaf.whole:
         return IntDistribution(int(leaf.low), int(leaf.high), leaf.log, int(leaf.step or 1))
     return FloatDistribution(leaf.low, leaf.high, leaf.log, leaf.step)
 
 
-def frozen_trial(run: Run, space: Space) -> FrozenTrial:
+def frozen_trial(run: Run, space: Space, for_drawing: bool = False) -> FrozenTrial:
     place = space.locate(run.config)
     state = TrialState.FAIL if place is None else STATES.get(run.state, TrialState.FAIL)
     trial = optuna.trial.create_trial(
         state=state,
         value=run.score if state == TrialState.COMPLETE else None,
         params={axis.name: scalar(value) for axis, value in (place or {}).items()},
-        distributions={axis.name: distribution(axis.leaf) for axis in place or {}},
+        distributions={axis.name: distribution(axis.leaf, for_drawing) for axis in place or {}},
         intermediate_values={
             DEEPEST_RUNG - level: score
             for level, score in run.rungs.items()

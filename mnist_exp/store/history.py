@@ -112,8 +112,9 @@ class History:
         """As an onlooker sees it: what claims to run with nobody at work was interrupted."""
         alive = folder.is_claimed()
         history = cls(folder.sweep(), folder.runs())
-        if history.sweep.state == "running" and not alive:
-            history.sweep = replace(history.sweep, state="interrupted")
+        if not alive:
+            if history.sweep.state == "running":
+                history.sweep = replace(history.sweep, state="interrupted")
             for key, run in history.runs.items():
                 if run.state == "running":
                     history.runs[key] = replace(run, state="interrupted")

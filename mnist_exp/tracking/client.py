@@ -8,6 +8,7 @@ from typing import Any
 
 from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
+from sqlalchemy import NullPool, create_engine
 from sqlalchemy.exc import SQLAlchemyError
 
 from mnist_exp.errors import TrackingError
@@ -35,6 +36,8 @@ CAUSES = (
 def open_client(target: Target) -> MlflowClient:
     if not target.address:
         embedded.prepare(target)
+    elif not target.is_server:  # MLflow would try a dead database again for minutes
+        create_engine(target.client_uri(), poolclass=NullPool).connect().close()
     return MlflowClient(target.client_uri())
 
 

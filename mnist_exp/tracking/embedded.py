@@ -4,8 +4,10 @@ import sqlite3
 import tempfile
 from contextlib import closing, suppress
 from pathlib import Path
+from typing import Any
 
 import mlflow
+from sqlalchemy import Engine, event
 
 from mnist_exp import machine
 from mnist_exp.store.files import write_atomically
@@ -20,6 +22,14 @@ PATH_COLUMNS = (
     ("model_versions", "source"),
     ("model_versions", "storage_location"),
 )
+
+
+@event.listens_for(Engine, "connect")
+def _keep_journal(connection: Any, _: object) -> None:
+    """MLflow commits seven times a run; making and deleting a journal file each time is slow."""
+    is_sqlite = isinstance(connection, sqlite3.Connection)
+    if is_sqlite and connection.execute("PRAGMA journal_mode").fetchone()[0] == "delete":
+        connection.execute("PRAGMA journal_mode = PERSIST")
 
 
 def artifact_root(target: Target) -> str:

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 from msgspec.structs import replace
 
 from mnist_exp.errors import Error, TrackingError
+from mnist_exp.report.jobs import UNUSED_BY_REPORT
 from mnist_exp.store.history import LEADERS, History, rank
 from mnist_exp.store.ledger import Ledger
 from mnist_exp.store.records import Links, Run, Sweep
@@ -31,7 +32,7 @@ class Publisher:
     def __init__(self, target: Target, note: Callable[[str], None]) -> None:
         self.target = target
         self.note = note
-        self.helper = target.helper("mnist_exp.tracking.results")
+        self.helper = target.helper("mnist_exp.tracking.results", UNUSED_BY_REPORT)
         self.links = Links(target.address)
         self.failure: Exception | None = None
         self._sent: dict[str, Run] = {}

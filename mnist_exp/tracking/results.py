@@ -6,13 +6,14 @@ import shutil
 import tempfile
 import time
 import zipfile
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from mlflow.entities import LoggedModelOutput, Metric
 
-from mnist_exp import portable
+from mnist_exp import machine, portable
 from mnist_exp.exports import configs, tables
 from mnist_exp.store.folders import MODEL, REPORT, SweepFolder
 from mnist_exp.store.history import History, Summary
@@ -107,7 +108,8 @@ def _log_model(mirror: Mirror, entry: Entry, folder: SweepFolder, sweep: Sweep, 
 def _save_model(scratch: Path, folder: SweepFolder, sweep: Sweep) -> str:
     from mlflow import pyfunc
 
-    inputs, origin = sweep.data.inputs, sweep.origin
+    inputs = sweep.data.inputs
+    libraries = (machine.tensorflow_package(), "keras", "mlflow", "pandas")
     data, code = scratch / "network", scratch / PORTABLE_NAME
     data.mkdir()
     shutil.copy(folder.path / MODEL, data)
@@ -119,7 +121,7 @@ def _save_model(scratch: Path, folder: SweepFolder, sweep: Sweep) -> str:
         data_path=str(data),
         code_paths=[str(code)],
         signature=_signature(inputs),
-        pip_requirements=[f"{name}=={origin[name]}" for name in ("tensorflow", "keras", "mlflow")],
+        pip_requirements=[f"{name}=={version(name)}" for name in libraries],
         metadata={"classes": inputs["classes"]},
     )
     return str(scratch / "model")

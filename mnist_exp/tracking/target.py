@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import quote, unquote
@@ -74,13 +75,13 @@ class Target:
             text = text.replace(secret, "***") if secret else text
         return text
 
-    def helper(self, preload: str) -> Pool:
+    def helper(self, preload: str, hidden: Sequence[str] = ()) -> Pool:
         """A process for MLflow's client, whose settings and hangs stay out of the caller's."""
         env = CLIENT_ENV | {"MLFLOW_TRACKING_URI": self.client_uri()}
         if self.login and self.is_server:
             user, _, password = map(unquote, self.login.partition(":"))
             env |= {"MLFLOW_TRACKING_USERNAME": user, "MLFLOW_TRACKING_PASSWORD": password}
-        pool = Pool(1, preload, env)
+        pool = Pool(1, preload, env, hidden)
         pool.shared = self
         return pool
 

@@ -22,6 +22,10 @@ def derive_seed(seed: int, purpose: int, index: int) -> int:
     return int(generator(seed, purpose, index).integers(2**31))
 
 
+def layer_shapes(config: Config, inputs: int, classes: int) -> list[tuple[int, int]]:
+    return list(pairwise((inputs, *config["hidden_sizes"], classes)))
+
+
 def first_weights(config: Config, inputs: int, classes: int, seed: int) -> list[Array]:
     """Kernel (fan in, fan out) and bias (fan out,) of each layer in turn."""
     rng = generator(seed, WEIGHTS)
@@ -37,7 +41,7 @@ def first_weights(config: Config, inputs: int, classes: int, seed: int) -> list[
         return values.reshape(shape)
 
     weights = []
-    shapes = list(pairwise((inputs, *config["hidden_sizes"], classes)))
+    shapes = layer_shapes(config, inputs, classes)
     for index, (fan_in, fan_out) in enumerate(shapes, 1):
         stddev = config.get("init_stddev")
         if index == len(shapes) and config["output_init"] == "zeros":
