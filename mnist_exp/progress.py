@@ -1,5 +1,6 @@
 """Progress as plain lines on stderr. The command line draws a live display on top of this."""
 
+import math
 import sys
 import time
 
@@ -21,8 +22,9 @@ class Progress:
         if not self.quiet:
             print(text, file=sys.stderr, flush=True)
 
-    def follow(self, ledger: Ledger) -> None:
+    def follow(self, ledger: Ledger, timeout: float | None) -> None:
         self.ledger = ledger
+        self._deadline = time.monotonic() + (timeout or math.inf)
         trials = ledger.trials()
         self._ended = {run.key for run in ledger.runs.values() if run.has_ended}
         self.done = self._done_before = sum(run.has_ended for run in trials)
@@ -39,7 +41,9 @@ class Progress:
         if self._first_end is None or measured < 2 or self.done >= self.ledger.sweep.trials:
             return None
         pace = (time.monotonic() - self._first_end) / measured
-        return pace * (self.ledger.sweep.trials - self.done)
+        return min(
+            pace * (self.ledger.sweep.trials - self.done), max(0, self._deadline - time.monotonic())
+        )
 
     def headline(self) -> str:
         assert self.ledger is not None

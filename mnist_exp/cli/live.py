@@ -28,8 +28,8 @@ class LiveProgress(Progress):
     def note(self, text: str) -> None:
         self.console.print(text, soft_wrap=True)
 
-    def follow(self, ledger: Ledger) -> None:
-        super().follow(ledger)
+    def follow(self, ledger: Ledger, timeout: float | None) -> None:
+        super().follow(ledger, timeout)
         self.live.start()
 
     def close(self) -> None:

@@ -41,9 +41,9 @@ class Request:
         spec, prepared = self.spec, prepare(self.spec.data, self.arrays)
         data = prepared.dataset
         spec.check_memory(data.train.x.shape[1], data.classes, len(data.train.y))
-        if "unit" in spec.space.values("scaling") and not data.is_8bit:
+        if {"unit", "root"} & set(spec.space.values("scaling")) and not data.is_8bit:
             raise spec.node("params", "scaling").error(
-                "`unit` divides by 255 and this data is not 8-bit images. Use `standard` or `none`."
+                "`unit` and `root` are for 8-bit images, and this data is not. Use `standard`."
             )
         counts = np.bincount(np.concatenate([data.train.y, data.validation.y]))
         metric = spec.metric or "val_accuracy"

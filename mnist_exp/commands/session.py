@@ -103,7 +103,7 @@ def open_session(request: Request, kind: Kind, progress: Progress) -> Iterator[S
         ledger.update()
         (folder.path / REPORT).unlink(missing_ok=True)
         publisher.follow(ledger)
-        stack.enter_context(closing(progress)).follow(ledger)
+        stack.enter_context(closing(progress)).follow(ledger, spec.timeout)
         try:
             yield Session(spec, ledger, Runner(ledger, prepared.dataset, workers), publisher)
             workers.close()

@@ -1,6 +1,7 @@
 """Data as the readers give it, and as training takes it."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -86,10 +87,24 @@ class Dataset:
         return bool(self.train.x.dtype == np.uint8)
 
     def scaling(self, kind: str) -> tuple[Array, Array]:
-        """The offset and factor, per used input, of `(x - offset) * factor`."""
+        """The offset and factor, per used input, of `(x - offset) * factor`.
+
+        Under `root`, x is the square root of the pixel.
+        """
+        if kind == "root":
+            return self._root_scaling
         if kind == "standard":
             return self.mean, 1 / self.deviation
         return np.zeros_like(self.mean), np.full_like(self.mean, 1 / 255 if kind == "unit" else 1)
+
+    @cached_property
+    def _root_scaling(self) -> tuple[Array, Array]:
+        x, roots = self.train.x, np.sqrt(np.arange(256))
+        mean = sum(roots[x[start : start + 1024]].sum(0) for start in range(0, len(x), 1024)) / len(
+            x
+        )
+        variance = np.mean(x.mean(0) - np.square(mean))
+        return np.asarray(mean, np.float32), np.full_like(self.mean, variance**-0.5)
 
     def whole_rows(self, x: Array) -> Array:
         rows = np.tile(self.constants, (len(x), 1))

@@ -39,8 +39,10 @@ def _fit(table: Table, cells: Cells, rows: Array) -> tuple[Column | None, str]:
     if kind == "category":
         return _fit_category(cells, rows)
     column: Column = {"name": cells.name, "kind": kind, "origin": 0.0}
-    if cells.values.dtype == np.uint8:  # no gaps, and perhaps a pixel, which must keep its place
-        return column | {"fill": 0.0, "flag": False}, "number"
+    if cells.values.dtype == np.uint8:  # no gaps, and perhaps one of very many pixels
+        ranks = np.bincount(cells.values.to_numpy()[rows]).cumsum()
+        median = float(np.searchsorted(ranks, len(rows) / 2))
+        return column | {"fill": median, "flag": False}, "number"
     if kind == "date":
         column["day_first"] = table.day_comes_first(cells, None)
     values = encoding.measurements(table, cells, column)[rows]

@@ -26,17 +26,23 @@ def as_input(path: Path, inputs: dict[str, Any]) -> Array:
             )
         return pictures.resized(image, height, width).ravel()
     plain = pictures.resized(image, height, width)
-    if _is_framed(
-        1 - plain / 255 if frame["light"] else plain / 255, frame, image.size == (width, height)
-    ):
+    ink, is_same_size = (
+        1 - plain / 255 if frame["light"] else plain / 255,
+        image.size == (width, height),
+    )
+    is_like_training = np.quantile(framing.border(ink), 0.3) <= 0.1 and ink.max() > framing.INK
+    if is_like_training and _is_framed(ink, frame, is_same_size):
         return plain.ravel()
-    ink = _reframe(_ink(image, path), frame, height, width, path)
+    try:
+        ink = _reframe(_ink(image, path), frame, height, width, path)
+    except InputError:
+        if is_like_training and is_same_size:  # an odd one of the same set
+            return plain.ravel()
+        raise
     return np.round(255 * (1 - ink if frame["light"] else ink)).astype(np.uint8).ravel()
 
 
 def _is_framed(ink: Array, frame: dict[str, Any], is_same_size: bool) -> bool:
-    if np.quantile(framing.border(ink), 0.3) > 0.1 or ink.max() < 0.5:
-        return False
     shortest, longest = frame["side_range"]
     offset = np.abs(framing.centre_of_mass(ink) - frame["centre"]).max()
     is_placed = offset <= 0.5 + 4 * frame["centre_spread"]

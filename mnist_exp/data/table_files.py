@@ -8,7 +8,7 @@ import zipfile
 import zlib
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -27,6 +27,7 @@ MAX_COLUMNS = 100_000
 MAX_SHEET_BYTES = 2**30
 SAMPLE_CHARACTERS = 200_000
 SAMPLE_ROWS = 200
+CLEAR_FRACTION = r"^-?(0\.\d*[1-9]|\d+\.(\d?|\d{3,})[1-9])$"  # not 1.234, which may be thousands
 
 
 def read(path: Path) -> Table:
@@ -247,7 +248,11 @@ def _is_header(first: list[str], below: Iterator[Any]) -> bool:
 
 
 def _series(column: Any) -> pd.Series:
-    """Pixels become bytes at once: as text, a large table of them takes many times the memory."""
+    """Plain numbers are converted at once: as text they take many times the time and memory."""
+    if pc.any(pc.match_substring_regex(column.slice(0, SAMPLE_ROWS), CLEAR_FRACTION)).as_py():
+        with suppress(pa.ArrowInvalid):
+            values = pc.cast(pc.if_else(pc.equal(column, ""), None, column), pa.float64())
+            return pd.Series(values.to_numpy())
     if pc.all(pc.ascii_is_decimal(column)).as_py() and pc.max(pc.binary_length(column)).as_py() < 4:
         numbers = pc.cast(column, pa.uint16()).to_numpy()
         digits = len(numbers) + np.count_nonzero(numbers > 9) + np.count_nonzero(numbers > 99)

@@ -103,6 +103,8 @@ def _obvious_label(table: Table, columns: list[Cells]) -> Cells:
 
 
 def _has_few_values(column: Cells) -> bool:
+    if column.has_fractions:
+        return False
     if not 2 <= len(column.texts) <= min(FEW_VALUES, max(3, len(column.values) / 10)):
         return False
     return not column.is_date.any() and not (np.nan_to_num(column.readings["point"]) % 1).any()
@@ -113,6 +115,8 @@ def _top_share(column: Cells) -> float:
 
 
 def _why_an_id(column: Cells) -> str | None:
+    if column.has_fractions:
+        return None
     key = column_key(re.sub(r"(?<=[a-z])(?=I[dD]$|No$|Number$)", "_", column.name))
     if key.startswith(("unnamed:", "_index_level")) and column.is_number.all():
         return "it has no name, so it is taken for a row number"

@@ -44,6 +44,11 @@ class Cells:
         return bool(self.values.dtype.kind in "iuf")
 
     @cached_property
+    def has_fractions(self) -> bool:
+        """A quick proof, for most columns of measurements, that they are no label and no id."""
+        return self.values.dtype.kind == "f" and bool((self.values.dropna() % 1).any())
+
+    @cached_property
     def _distinct(self) -> tuple[Any, pd.Series]:
         codes, uniques = self.values.factorize(use_na_sentinel=False)
         texts = pd.Series(uniques).astype("str").fillna("")
@@ -94,7 +99,7 @@ class Cells:
     def decimal(self) -> str | None:
         """The mark that this column proves, if most of its telling cells agree on one."""
         if self.is_typed:
-            return None
+            return "point" if self.has_fractions else None
         point, comma = (np.isfinite(self.readings[mark]) for mark in ("point", "comma"))
         points, commas = (point & ~comma).sum(), (comma & ~point).sum()
         if self.is_number.mean() < 0.5 or points == commas:

@@ -12,6 +12,7 @@ from contextlib import suppress
 from importlib.metadata import version
 from typing import Any, TypeVar
 
+import msgspec
 from distributed import Client, KilledWorker, get_worker
 
 from mnist_exp import machine
@@ -37,8 +38,9 @@ class ClusterWorkers:
         self.client = client
         self.address = self.client.scheduler.address
         self._version = version("mnist-exp")
-        self._prefix = f"mnist-exp-{uuid.uuid4().hex[:8]}"
-        self._tasks: dict[Any, Future[Any]] = {}
+        self._topic = self._key("reports")
+        self._lock = threading.Lock()
+        self._pending: dict[str, tuple[Any, Future[Any]]] = {}  # Dask's future, and ours
         self._data: Any = None
         self._threads = 0
         self._counted = self._had_workers = time.monotonic()
@@ -75,24 +77,42 @@ class ClusterWorkers:
 
     def share(self, data: Dataset) -> None:
         """Workers fetch it once, as they first need it. Being a task's result, it outlives them."""
+        self.client.subscribe_topic(self._topic, self._on_report)
         with _without_size_warning():
             self._data = self.client.submit(_identity, _Sealed(data), key=self._key("data"))
 
     def submit(self, job: Callable[..., T], *args: Any) -> Future[T]:
+        self.check()
         with _without_size_warning():
-            return self._watch(self._task("job", job, _Sealed(args)), lambda result: result)
+            return self._watch(self._task(self._key("job"), job, _Sealed(args)))
 
     def submit_leg(self, leg: Leg, state: Any) -> Future[tuple[LegReport, Any]]:
-        """If a worker is lost with a state, Dask repeats the legs that led to it."""
-        whole = self._task("leg", _run_leg, _Sealed((leg,)), state)
-        report = self.client.submit(_report, whole, key=self._key("report"), priority=1)
-        return self._watch(report, lambda result: (result, whole))
+        """The task's result is the state. If a worker is lost with it, Dask repeats its legs.
+
+        The report comes as an event: a task to fetch it would wait behind the worker's next leg.
+        """
+        key = self._key("leg")
+        future: Future[tuple[LegReport, Any]] = Future()
+        try:
+            with self._lock:  # the report may arrive before `submit` returns
+                task = self._task(key, _run_leg, _Sealed((leg, self._topic, key)), state)
+                self._pending[key] = task, future
+        except Exception:
+            self.check()  # names the cause, if it is the scheduler
+            raise
+
+        def on_done(task: Any) -> None:
+            if task.status != "finished":
+                self._settle(key, task.result)
+
+        task.add_done_callback(on_done)
+        return future
 
     def weights(self, state: Any) -> list[Array]:
-        future = self._watch(state, lambda result: result)
+        future = self._watch(state)
         while True:
             with suppress(TimeoutError):
-                return list(future.result(1)[1].weights)
+                return list(future.result(1).weights)
             self.check()
 
     def check(self) -> None:
@@ -102,7 +122,7 @@ class ClusterWorkers:
                 raise ConnectionError
             threads = self.client.sync(self.client.scheduler.ncores, callback_timeout=30)
         except (OSError, AttributeError, CancelledError):
-            raise Error(f"The Dask scheduler at {self.address} was lost. {GO_ON}") from None
+            raise self._lost() from None
         self._threads = sum(threads.values())
         if self._threads:
             self._had_workers = self._counted
@@ -111,45 +131,52 @@ class ClusterWorkers:
 
     def close(self) -> None:
         """Cancel our tasks and let go of our data; others' work is not touched."""
-        tasks, self._tasks = [*self._tasks, *filter(None, [self._data])], {}
-        self._data = None
+        with self._lock:
+            tasks = [*(task for task, _ in self._pending.values()), *filter(None, [self._data])]
+            self._pending, self._data = {}, None
         if self.client.status == "running" and tasks:
             with suppress(OSError):
+                self.client.unsubscribe_topic(self._topic)
                 self.client.cancel(tasks)  # and all that depends on them
         if self.is_own_client:
             self.client.close(timeout=CONNECT_SECONDS)
 
     def _key(self, kind: str) -> str:
-        return f"{kind}-{self._prefix}-{uuid.uuid4().hex}"
+        return f"mnist_exp_{kind}-{uuid.uuid4().hex}"
 
-    def _task(self, kind: str, job: Callable[..., Any], sealed: "_Sealed", *held: Any) -> Any:
-        try:
-            return self.client.submit(
-                _work, self._version, job, self._data, sealed, *held, key=self._key(kind)
-            )
-        except Exception:
-            self.check()  # names the cause, if it is the scheduler
-            raise
+    def _task(self, key: str, job: Callable[..., Any], sealed: "_Sealed", *held: Any) -> Any:
+        return self.client.submit(_work, self._version, job, self._data, sealed, *held, key=key)
 
-    def _watch(self, task: Any, finish: Callable[[Any], T]) -> Future[T]:
-        future: Future[T] = Future()
-        self._tasks[task] = future
-
-        def settle(task: Any) -> None:
-            try:
-                future.set_result(finish(task.result()))
-            except KilledWorker:
-                future.set_exception(WorkerLost("its worker died"))
-            except CancelledError:
-                future.set_exception(
-                    Error(f"The Dask scheduler at {self.address} was lost. {GO_ON}")
-                )
-            except Exception as error:
-                future.set_exception(error)
-            self._tasks.pop(task, None)
-
-        task.add_done_callback(settle)
+    def _watch(self, task: Any) -> Future[Any]:
+        key = self._key("result")
+        future: Future[Any] = Future()
+        with self._lock:
+            self._pending[key] = task, future
+        task.add_done_callback(lambda task: self._settle(key, task.result))
         return future
+
+    def _on_report(self, event: tuple[float, tuple[str, bytes]]) -> None:
+        key, content = event[1]
+        with self._lock:
+            task, _ = self._pending.get(key, (None, None))
+        self._settle(key, lambda: (msgspec.msgpack.decode(content, type=LegReport), task))
+
+    def _settle(self, key: str, result: Callable[[], Any]) -> None:
+        with self._lock:
+            _, future = self._pending.pop(key, (None, None))
+        if future is None:  # a leg that Dask repeated, or the sweep has stopped
+            return
+        try:
+            future.set_result(result())
+        except KilledWorker:
+            future.set_exception(WorkerLost("its worker died"))
+        except CancelledError:
+            future.set_exception(self._lost())
+        except Exception as error:
+            future.set_exception(error)
+
+    def _lost(self) -> Error:
+        return Error(f"The Dask scheduler at {self.address} was lost. {GO_ON}")
 
 
 def _connect(address: str) -> Client:
@@ -185,12 +212,10 @@ def _identity(sealed: _Sealed) -> Any:
     return sealed.content
 
 
-def _report(result: tuple[LegReport, State | None]) -> LegReport:
-    return result[0]
-
-
-def _run_leg(data: Dataset, leg: Leg, before: tuple[LegReport, State] | None) -> Any:
-    return jobs.run_leg(data, leg, before[1] if before else None)
+def _run_leg(data: Dataset, leg: Leg, topic: str, key: str, state: State | None) -> State | None:
+    report, state = jobs.run_leg(data, leg, state)
+    get_worker().log_event(topic, (key, msgspec.msgpack.encode(report)))
+    return state
 
 
 _starting = threading.Lock()

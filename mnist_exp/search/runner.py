@@ -24,7 +24,7 @@ from mnist_exp.training.plan import Plan
 T = TypeVar("T")
 ATTEMPTS = 3
 LEGS_PER_WORKER = 2  # one at work and one waiting, so that no worker waits for a decision
-LEG_SECONDS = 5  # by the cost model: bounds what a lost worker costs, and keeps curves live
+LEG_SECONDS = 3  # by the cost model: bounds what a lost worker costs, and keeps curves live
 LOST = f"its worker died {ATTEMPTS} times, most likely for lack of memory"
 
 
@@ -89,8 +89,7 @@ class Runner:
         run, flight.step, flight.losses = flight.run, flight.stop, 0
         known = run.curve[-1].step if run.curve else 0
         curve = run.curve + [point for point in report.points if point.step > known]
-        seconds = report.seconds + (run.seconds if len(curve) > len(run.curve) else 0)
-        flight.run = run = replace(run, curve=curve, seconds=max(seconds, run.seconds))
+        flight.run = run = replace(run, curve=curve, seconds=run.seconds + report.seconds)
         if report.diverged:
             return self._end(flight, state="diverged", reason=report.diverged)
         if report.outcome:

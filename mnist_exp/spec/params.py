@@ -185,10 +185,11 @@ _DECLARED = (
     ),
     Param(
         "scaling",
-        Word(("unit", "standard", "none")),
+        Word(("unit", "standard", "root", "none")),
         Derived("`unit` for 8-bit images, else `standard`"),
         "`unit` divides by 255. `standard` gives each column (for images, all pixels together) "
-        "mean 0 and deviation 1 on the training part.",
+        "mean 0 and deviation 1 on the training part. `root` takes the square root of 8-bit "
+        "pixels, which brings out faint detail, and centres each one.",
     ),
 )
 PARAMS = {param.name: param for param in _DECLARED}

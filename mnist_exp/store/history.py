@@ -110,15 +110,18 @@ class History:
     @classmethod
     def read(cls, folder: SweepFolder) -> "History":
         """As an onlooker sees it: what claims to run with nobody at work was interrupted."""
-        alive = folder.is_claimed()
         history = cls(folder.sweep(), folder.runs())
-        if not alive:
-            if history.sweep.state == "running":
-                history.sweep = replace(history.sweep, state="interrupted")
-            for key, run in history.runs.items():
-                if run.state == "running":
-                    history.runs[key] = replace(run, state="interrupted")
-        return history
+        states = {history.sweep.state, *(run.state for run in history.runs.values())}
+        if "running" not in states or folder.is_claimed():
+            return history
+        sweep, runs = folder.sweep(), folder.runs()  # it may have ended just now
+        stopped = {
+            key: replace(run, state="interrupted")
+            for key, run in runs.items()
+            if run.state == "running"
+        }
+        state = "interrupted" if sweep.state == "running" else sweep.state
+        return cls(replace(sweep, state=state), runs | stopped)
 
     def all_trials(self) -> list[Run]:
         trials = (run for run in self.runs.values() if run.kind != "confirm")

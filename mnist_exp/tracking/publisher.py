@@ -18,7 +18,7 @@ from mnist_exp.tracking.target import Target
 
 T = TypeVar("T")
 HEARTBEAT_SECONDS = 10
-PROGRESS_SECONDS = 2
+PROGRESS_SECONDS = 4
 FILES_SECONDS = 20
 YOUNG_SECONDS = 1.5  # a run that ends sooner is sent once, whole
 RETRY_SECONDS = 1

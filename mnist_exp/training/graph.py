@@ -26,7 +26,7 @@ class Network(NamedTuple):
     activation: str | None
     classes: int
     is_8bit: bool
-    centred: bool
+    scaling: str
 
 
 class Structure(NamedTuple):
@@ -41,8 +41,8 @@ class Structure(NamedTuple):
 
     @classmethod
     def of(cls, config: Config, classes: int, is_8bit: bool) -> "Structure":
-        layers, centred = len(config["hidden_sizes"]), config["scaling"] == "standard"
-        network = Network(layers, config.get("activation"), classes, is_8bit, centred)
+        layers = len(config["hidden_sizes"])
+        network = Network(layers, config.get("activation"), classes, is_8bit, config["scaling"])
         switches = (bool(config.get(name)) for name in cls._fields[3:])
         return cls(network, config["loss"], config["optimizer"], *switches)
 
@@ -219,7 +219,11 @@ def _take(table: Tensor, index: Tensor) -> Tensor:
 def _scale(network: Network, x: Tensor, offset: Tensor, factor: Tensor) -> Tensor:
     if network.is_8bit:
         x = ops.Cast(x=x, DstT=tf.float32)
-    return ops.Mul(x=ops.Sub(x=x, y=offset) if network.centred else x, y=factor)
+    if network.scaling == "root":
+        x = ops.Sqrt(x=x)
+    if network.scaling in ("standard", "root"):
+        x = ops.Sub(x=x, y=offset)
+    return ops.Mul(x=x, y=factor)
 
 
 def _forward(

@@ -30,7 +30,7 @@ class Evaluator:
         self.structure = Structure.of(config, data.classes, data.is_8bit)
         # Multiplying by one number is several times faster than by a row of equal ones.
         self.offset, self.factor = (
-            tf.constant(values[:1] if data.is_8bit else values)
+            tf.constant(values if np.ptp(values) else values[:1])
             for values in data.scaling(config["scaling"])
         )
 

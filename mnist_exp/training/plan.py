@@ -59,8 +59,8 @@ class Plan:
 
     def seconds(self, steps: int) -> float:
         """A cost model, not a clock: the same on every machine, so decisions can rest on it."""
-        update = 2e-5 + self.weights * (4e-11 * self.batch + 5e-10)
-        measure = 5e-4 + self.weights * 2e-11 * self.validation
+        update = 2e-5 + 1e-6 * self.batch + self.weights * (2.6e-11 * self.batch + 4e-10)
+        measure = 5e-4 + self.validation * (5e-7 + self.weights * 1.3e-11)
         return steps * update + math.ceil(steps / self.steps_per_epoch) * measure
 
 
