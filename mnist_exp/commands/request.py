@@ -34,8 +34,6 @@ class Request:
 
     def load_data(self) -> "tuple[Spec, Prepared]":
         """The data, and the spec with all that the data decides filled in."""
-        import numpy as np
-
         from mnist_exp.data.prepare import prepare
 
         spec, prepared = self.spec, prepare(self.spec.data, self.arrays)
@@ -45,7 +43,7 @@ class Request:
             raise spec.node("params", "scaling").error(
                 "`unit` and `root` are for 8-bit images, and this data is not. Use `standard`."
             )
-        counts = np.bincount(np.concatenate([data.train.y, data.validation.y]))
+        counts = data.counts(data.train) + data.counts(data.validation)
         metric = spec.metric or "val_accuracy"
         if spec.metric is None and counts.max() > IMBALANCE * counts.min():
             metric = "val_balanced_accuracy"

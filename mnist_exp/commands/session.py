@@ -133,6 +133,7 @@ def _start_workers(request: Request) -> Workers:
 def _describe(kind: Kind, uid: str, spec: Spec, prepared: "Prepared", workers: Workers) -> Sweep:
     data = prepared.dataset
     sizes = len(data.train.y), len(data.validation.y), len(data.test.y)
+    counts = data.counts(data.validation).tolist()
     origin = {"user": "", "git_commit": machine.git_commit(), **machine.versions()}
     with suppress(KeyError, OSError):  # a container's user may have no name
         origin["user"] = getpass.getuser()
@@ -146,7 +147,7 @@ def _describe(kind: Kind, uid: str, spec: Spec, prepared: "Prepared", workers: W
         metric=str(spec.metric),
         swept=spec.space.swept,
         defaults=dict(spec.space.data_defaults),
-        data=DataFacts(spec.data.plain(), data.digest, sizes, prepared.inputs),
+        data=DataFacts(spec.data.plain(), data.digest, sizes, counts, prepared.inputs),
         origin=origin | workers.platform(),
     )
 

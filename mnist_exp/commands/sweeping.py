@@ -51,15 +51,13 @@ def _why_no_winner(history: History) -> str:
 
 def dry_run(request: Request) -> dict[str, Any]:
     """Checks the file and the data, and writes nothing."""
-    import numpy as np
-
     from mnist_exp.search.sampler import Sampler
 
     spec, prepared = request.load_data()
     data = prepared.dataset
     sampler = Sampler(spec, data.train.x.shape[1], list)
     parts = {"train": data.train, "validation": data.validation, "test": data.test}
-    counts = {name: np.bincount(part.y, minlength=data.classes) for name, part in parts.items()}
+    counts = {name: data.counts(part) for name, part in parts.items()}
     return {
         "name": spec.name,
         "file": spec.as_yaml(),

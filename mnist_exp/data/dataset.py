@@ -86,6 +86,10 @@ class Dataset:
     def is_8bit(self) -> bool:
         return bool(self.train.x.dtype == np.uint8)
 
+    def counts(self, part: Part) -> Array:
+        """Examples per class."""
+        return np.bincount(part.y, minlength=self.classes)
+
     def scaling(self, kind: str) -> tuple[Array, Array]:
         """The offset and factor, per used input, of `(x - offset) * factor`.
 
@@ -100,9 +104,8 @@ class Dataset:
     @cached_property
     def _root_scaling(self) -> tuple[Array, Array]:
         x, roots = self.train.x, np.sqrt(np.arange(256))
-        mean = sum(roots[x[start : start + 1024]].sum(0) for start in range(0, len(x), 1024)) / len(
-            x
-        )
+        sums = (roots[x[start : start + 1024]].sum(0) for start in range(0, len(x), 1024))
+        mean = sum(sums) / len(x)
         variance = np.mean(x.mean(0) - np.square(mean))
         return np.asarray(mean, np.float32), np.full_like(self.mean, variance**-0.5)
 

@@ -15,8 +15,11 @@ FEWEST = 3  # diverged trials that make a region
 
 
 def noise(history: History, score: float) -> float:
-    """The standard error of an accuracy near `score` on a validation set of this size."""
-    size = history.sweep.data.sizes[1]
+    """About the standard error of a score near `score` on this validation set."""
+    counts = history.sweep.data.validation_counts
+    size: float = sum(counts)
+    if history.sweep.metric != "val_accuracy":  # classes weigh the same, so the rare ones set it
+        size = len(counts) ** 2 / sum(1 / count for count in counts)
     share = (score * size + 1) / (size + 2)  # never 0 or 1, which would claim certainty
     return math.sqrt(share * (1 - share) / size)
 
@@ -44,7 +47,7 @@ def _edges(history: History, run: Run) -> Iterator[str]:
     said = set()
     for axis, value in place.items():
         leaf, rule = axis.leaf, PARAMS[axis.param].rule
-        if not isinstance(leaf, Range):
+        if not isinstance(leaf, Range) or leaf.count() < 3:  # of two values, both are edges
             continue
         low, here, high = map(math.log if leaf.log else float, (leaf.low, value, leaf.high))
         share = (here - low) / (high - low)

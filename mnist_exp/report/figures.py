@@ -61,8 +61,9 @@ def _log(axes: Any, which: str, values: Any) -> None:
     if values.min() > 0 and values.max() > 8 * values.min():
         axes.set(**{f"{which}scale": "log"})
         axis = getattr(axes, f"{which}axis")
-        is_narrow = values.max() < 100 * values.min()
-        axis.set_major_locator(LogLocator(subs=(1, 2, 5) if is_narrow else (1,), numticks=6))
+        span = values.max() / values.min()
+        marks = (1, 2, 5) if span < 30 else (1, 3) if span < 200 else (1,)
+        axis.set_major_locator(LogLocator(subs=marks, numticks=6))
         axis.set_major_formatter(PLAIN)
         axis.set_minor_formatter(NullFormatter())
 

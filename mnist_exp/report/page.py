@@ -32,7 +32,10 @@ def render(history: History, model: Model | None, importance: dict[str, float]) 
         charts = _charts(history, run, smallest, importance)
         errors = _errors(history, sweep.winner) if sweep.winner and sweep.winner.confusion else None
     columns, rows = tables.trial_rows(history)
-    places = {each.trial: place for place, each in enumerate(standings(history.trials()))}
+    ordered = dict.fromkeys(
+        r.trial for r in (*rank(history.trials()), *standings(history.trials()))
+    )
+    places = {trial: place for place, trial in enumerate(ordered)}
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
     environment.filters |= {"brief": brief, "score": "{:.4f}".format, "count": "{:,}".format}
     return environment.from_string(TEMPLATE.read_text(encoding="utf-8")).render(

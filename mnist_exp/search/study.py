@@ -65,6 +65,8 @@ def distribution(leaf: Choices | Range, for_drawing: bool = False) -> BaseDistri
 def frozen_trial(run: Run, space: Space, for_drawing: bool = False) -> FrozenTrial:
     place = space.locate(run.config)
     state = TrialState.FAIL if place is None else STATES.get(run.state, TrialState.FAIL)
+    if for_drawing and state == TrialState.PRUNED and run.score is not None:
+        state = TrialState.COMPLETE  # TPE would rank it below every complete trial, even a poor one
     trial = optuna.trial.create_trial(
         state=state,
         value=run.score if state == TrialState.COMPLETE else None,

@@ -32,7 +32,7 @@ def assess(runner: Runner, winner: Winner) -> Winner:
     guesses = outputs[winner.run].argmax(1)
     confusion = np.bincount(y * data.classes + guesses, minlength=data.classes**2)
     always_largest = np.zeros_like(probabilities)
-    always_largest[:, np.bincount(data.train.y).argmax()] = 1
+    always_largest[:, data.counts(data.train).argmax()] = 1
     is_shown = ledger.sweep.data.inputs["image"] and len(data.used) <= LARGEST_PICTURE
     return replace(
         winner,

@@ -44,11 +44,12 @@ def rank(runs: Iterable[Run]) -> list[Run]:
 
 
 def standings(runs: Iterable[Run]) -> list[Run]:
-    """Runs that say something about their config, best first: by how far they got, then score."""
-    runs = list(runs)
-    pruned = [run for run in runs if run.state == "pruned"]
-    pruned.sort(key=lambda run: (min(run.rungs), -run.rungs[min(run.rungs)]))
-    return [*rank(runs), *pruned, *(run for run in runs if run.state == "diverged")]
+    """Runs that say something about their config, by their last score; diverged ones last.
+
+    Not by how far they got: the first trials pass every rung unseen, however poor they are.
+    """
+    judged = (run for run in runs if run.score is not None or run.state == "diverged")
+    return sorted(judged, key=lambda run: (run.score is None, -(run.score or 0), run.trial))
 
 
 class Best(Struct, frozen=True):

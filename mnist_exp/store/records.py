@@ -107,6 +107,7 @@ class DataFacts(Struct, frozen=True):
     source: dict[str, Any]  # the sweep file's `data`
     digest: str
     sizes: tuple[int, int, int]  # training, validation, test
+    validation_counts: list[int]  # per class
     inputs: dict[str, Any]
 
 

@@ -94,8 +94,11 @@ class Graphs(threading.local):
             for variable, array in zip(variables, arrays, strict=False):
                 ops.AssignVariableOp(resource=variable.handle, value=tf.constant(array))
 
-    def read(self, variables: list[tf.Variable], count: int) -> list[Array]:
-        return [variable.numpy() for variable in variables[:count]]
+    def read_weights(self, count: int) -> list[Array]:
+        return [variable.numpy() for variable in self.variables[:count]]
+
+    def read_slots(self, count: int) -> list[Array]:
+        return [variable.numpy() for variable in self.slots[:count]]
 
     def train(self, structure: Structure, feed: Feed, updates: Updates) -> float:
         """Apply the updates; returns the summed loss of their examples."""
@@ -103,9 +106,6 @@ class Graphs(threading.local):
 
     def outputs(self, network: Network, x: Tensor, offset: Tensor, factor: Tensor) -> Tensor:
         return self._call(network, partial(self._outputs, network), x, offset, factor)
-
-    def losses(self, loss: str, outputs: Tensor, targets: Tensor) -> Array:
-        return LOSSES[loss](outputs, targets)[0].numpy()
 
     def _call(self, key: object, body: Callable[..., Any], *args: Any) -> Any:
         flat = tf.nest.flatten(args)

@@ -13,7 +13,7 @@ from mnist_exp.store.records import Outcome, Point
 from mnist_exp.training import randomness, scores
 from mnist_exp.training.graph import NO_REWRITES, Feed, Graphs, Structure, Updates, share
 from mnist_exp.training.jobs import Leg, LegReport, State
-from mnist_exp.training.maths import OPTIMIZERS
+from mnist_exp.training.maths import LOSSES, OPTIMIZERS
 from mnist_exp.training.model import weights_hash
 from mnist_exp.training.plan import Plan, learning_rates, step_sizes
 
@@ -55,7 +55,7 @@ class LegRunner(Evaluator):
         self.targets = (np.eye(classes) * (1 - smoothing) + smoothing / classes).astype(np.float32)
         self.class_weights = np.ones(classes, np.float32)
         if config["class_weight"] == "balanced":
-            self.class_weights *= len(data.train.y) / classes / np.bincount(data.train.y)
+            self.class_weights *= len(data.train.y) / classes / data.counts(data.train)
 
     def run(self, leg: Leg, state: State | None) -> tuple[LegReport, State | None]:
         began = time.perf_counter()
@@ -80,13 +80,13 @@ class LegRunner(Evaluator):
             points.append(point)
             if self._is_new_best(point, best):
                 best = point
-                best_weights = GRAPHS.read(GRAPHS.variables, count) if step < leg.stop else []
+                best_weights = GRAPHS.read_weights(count) if step < leg.stop else []
 
-        weights = GRAPHS.read(GRAPHS.variables, count)
+        weights = GRAPHS.read_weights(count)
         if not all(np.isfinite(array).all() for array in weights):
             return diverged("a weight", step)
         if step < self.plan.steps:
-            slots = GRAPHS.read(GRAPHS.slots, len(state.slots))
+            slots = GRAPHS.read_slots(len(state.slots))
             state = State(step, weights, slots, best, (best and best_weights) or None)
             return LegReport(points, time.perf_counter() - began), state
 
@@ -162,7 +162,7 @@ class LegRunner(Evaluator):
         if not (math.isfinite(train_loss) and np.isfinite(outputs).all()):
             return None
         y = self.data.validation.y
-        losses = GRAPHS.losses(self.config["loss"], share(outputs), share(self.targets[y]))
+        losses = LOSSES[self.config["loss"]](share(outputs), share(self.targets[y]))[0].numpy()
         val_loss = float(np.mean(losses.astype(np.float64) * self.class_weights[y]))
         if not math.isfinite(val_loss):
             return None
