@@ -1,0 +1,105 @@
+"""Drawing, halving and confirming, on records alone."""
+
+from collections import Counter
+
+from msgspec.structs import replace
+
+from mnist_exp.search import study
+from mnist_exp.search.confirming import Confirming
+from mnist_exp.search.halving import Halving
+from mnist_exp.search.sampler import Sampler
+from mnist_exp.spec import loader
+from tests.records import history_of, run_of
+from tests.support import SPACE
+
+
+def search(file, count, score):
+    """`score` of a config: None diverges."""
+    spec, runs = loader.load(file), []
+    sampler = Sampler(spec, 12, lambda: runs)
+    for number in range(count):
+        config, protected = sampler.draw(number)
+        assert spec.space.locate(config) is not None
+        runs.append(replace(run_of(number, config, score(config)), protected=protected))
+        sampler.learn(runs[-1])
+    return spec, runs
+
+
+def test_tpe_leaves_the_region_that_diverges_and_importance_names_its_param():
+    def score(config):
+        return None if config["learning_rate"] > 0.005 else 0.9 - config["learning_rate"]
+
+    spec, runs = search({"params": SPACE}, 70, score)
+    assert sum(run.state == "diverged" for run in runs[30:]) < 12  # at random: 26
+    assert next(iter(study.importance(history_of(spec, runs)))) == "learning_rate"
+
+
+def test_tpe_is_not_drawn_to_poor_trials_that_passed_unseen():
+    spec, runs = search({"params": SPACE, "sampler": "random"}, 40, lambda config: 0.3)
+    for number, run in enumerate(runs):
+        if run.params["learning_rate"] < 0.005:
+            runs[number] = replace(run, state="pruned", outcome=None, rungs={2: 0.9 + number / 1e3})
+    spec = loader.load({"params": SPACE})
+    rates = [Sampler(spec, 12, lambda: runs).draw(n)[0]["learning_rate"] for n in range(40, 60)]
+    assert sum(rate < 0.005 for rate in rates) >= 15
+
+
+def test_a_continued_sweep_draws_anew():
+    spec, runs = search({"params": SPACE, "sampler": "random"}, 5, lambda config: 0.5)
+    later = Sampler(spec, 12, lambda: runs).draw(5)[0]
+    assert later["learning_rate"] not in {run.params["learning_rate"] for run in runs}
+
+
+def test_a_small_space_is_used_up_before_anything_repeats():
+    params = {"batch_size": {"low": 1, "high": 10}, "loss": {"choices": ["mse", "quadratic"]}}
+    _, runs = search({"params": params}, 22, lambda config: config["batch_size"] / 10)
+    assert len({str(run.params) for run in runs[:20]}) == 20
+
+
+def test_start_from_goes_first_once_and_the_rest_is_drawn():
+    rate = {"by": "optimizer", "cases": {"sgd": {"low": 0.1, "high": 1}, "adam": 0.001}}
+    params = SPACE | {"optimizer": {"choices": ["adam", "sgd"]}, "learning_rate": rate}
+    starts = [{"hidden_sizes": [9, 30]}, {"learning_rate": 0.5}]
+    spec, runs = search({"params": params, "start_from": starts}, 3, lambda config: 0.5)
+    assert [run.protected for run in runs] == [True, True, False]
+    assert runs[0].params["hidden_sizes"] == (9, 30)
+    assert (runs[1].params["optimizer"], runs[1].params["learning_rate"]) == ("sgd", 0.5)
+    assert Sampler(spec, 12, lambda: runs[:1]).starts == [{"learning_rate": 0.5}]
+
+
+def test_halving_lets_the_first_few_and_then_the_best_third_go_on():
+    halving, base = Halving([], top=3), run_of(0, {}, 0.5)
+
+    def verdicts(*scores):
+        return [halving.goes_on(replace(base, rungs={2: score}), 2) for score in scores]
+
+    assert verdicts(0.9, 0.5, 0.4, 0.8, 0.95) == [True, True, True, False, True]
+    assert verdicts(0.92) == [False]  # second of six, but four have gone on already
+    assert not any(verdicts(*[0.1] * 9))
+    assert verdicts(0.85, 0.3) == [True, False]  # fourth of sixteen; eighth of seventeen
+    assert halving.goes_on(replace(base, rungs={2: 0.0}, protected=True), 2)
+
+
+def confirm(trial_scores, fresh_scores):
+    spec = loader.load({"params": SPACE, "confirm": {"top": 2, "seeds": 2}})
+    trials = [run_of(n, {"epochs": n}, score) for n, score in enumerate(trial_scores)]
+    history = history_of(spec, trials)
+    confirming = Confirming(spec, history)
+    for trial, scores in fresh_scores.items():
+        for seed, score in zip(confirming.seeds, scores, strict=True):
+            run = replace(run_of(trial, {}, score), kind="confirm", seed=seed)
+            history.runs[run.key] = run
+    return confirming, history
+
+
+def test_the_best_mean_on_fresh_seeds_wins_with_its_first_run():
+    confirming, history = confirm([0.99, 0.95, 0.5], {0: [0.96, 0.9], 1: [0.93, 0.95]})
+    winner = history.runs[confirming.winner().run]
+    assert (winner.kind, winner.trial, winner.seed) == ("confirm", 1, confirming.seeds[0])
+
+
+def test_a_config_that_diverges_on_a_fresh_seed_is_out():
+    confirming, history = confirm([0.99, 0.95, 0.5], {0: [0.99, None], 1: [0.9, 0.9]})
+    assert history.runs[confirming.winner().run].trial == 1
+    confirming, _ = confirm([0.99, 0.95, 0.5], {0: [0.99, None], 1: [None, 0.9]})
+    assert Counter(run.trial for run in confirming.finalists()) == {0: 1, 1: 1, 2: 1}
