@@ -1,0 +1,1 @@
+"""Whole commands timed side by side. See docs/benchmarks.md."""

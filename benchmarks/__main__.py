@@ -1,0 +1,43 @@
+"""python -m benchmarks [WHAT ...]"""
+
+import argparse
+import os
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+from benchmarks import cluster, recipes, scale, scikit, soak, speed
+from benchmarks.measure import ENV
+from benchmarks.workloads import WORKLOADS
+from mnist_exp import machine
+
+OTHERS: dict[str, Callable[[Path], None]] = {
+    "recipes": recipes.run,
+    "scikit": scikit.run,
+    "scale": scale.run,
+    "kills": soak.kills,
+    "long": soak.long_sweep,
+    "dask": cluster.against_local,
+    "simulated": cluster.simulated,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks")
+    parser.add_argument("what", nargs="*", help=f"of {', '.join([*WORKLOADS, *OTHERS])}")
+    parser.add_argument("--seeds", type=int, help="at most so many per tool")
+    parser.add_argument("--tools", nargs="+", help="of cli, python, tuned, usual, hyperband")
+    options = parser.parse_args()
+    if unknown := set(options.what) - {*WORKLOADS, *OTHERS}:
+        parser.error(f"unknown: {', '.join(unknown)}")
+    os.environ.update(ENV)
+    print(f"{machine.processor()}, {machine.usable_cores()} cores", flush=True)
+    for name in options.what or WORKLOADS:
+        with tempfile.TemporaryDirectory() as scratch:
+            if name in OTHERS:
+                OTHERS[name](Path(scratch))
+            else:
+                speed.compare(name, Path(scratch), options.seeds, options.tools)
+
+
+main()

@@ -1,0 +1,92 @@
+"""Dask against local workers, and the coordinator's limit with legs that only wait."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import yaml
+
+from benchmarks import measure, workloads
+from benchmarks.measure import BIN
+from benchmarks.workloads import SPACE, WORKLOADS
+
+LOCAL = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+SWEEP = [str(BIN / "mnist-exp"), "sweep", "sweep.yaml"]
+IN_FIXED_ORDER = (
+    "from mnist_exp import cli; from mnist_exp.search.cluster import ClusterWorkers; "
+    "ClusterWorkers.keeps_order = True; cli.main()"
+)
+
+
+@contextmanager
+def _cluster(folder: Path, *options: str) -> Iterator[str]:
+    from distributed import Client
+
+    port = measure.free_port()
+    address, dask = f"tcp://127.0.0.1:{port}", str(BIN / "dask")
+    with ExitStack() as stack:
+        stack.enter_context(
+            measure.background([dask, "scheduler", "--port", str(port), *LOCAL], folder, port)
+        )
+        for _ in range(2):
+            stack.enter_context(
+                measure.background(
+                    [dask, "worker", address, "--no-nanny", *LOCAL, *options], folder
+                )
+            )
+        with Client(address) as client:
+            client.wait_for_workers(2)
+        yield address
+
+
+def against_local(scratch: Path, seeds: int = 2) -> None:
+    """Each Dask run has new workers, so that both sides import TensorFlow."""
+    for seed in range(seeds):
+        seconds = {}
+        for where in ("local", "dask"):
+            (folder := scratch / f"{where}-{seed}").mkdir()
+            workloads.write(WORKLOADS["given"], seed, folder)
+            with ExitStack() as stack:
+                options = ["--workers", "2"]
+                if where == "dask":
+                    options = [
+                        "--scheduler",
+                        stack.enter_context(_cluster(folder, "--nthreads", "1")),
+                    ]
+                seconds[where] = measure.timed([*SWEEP, *options], folder).seconds
+        local, dask = seconds.values()
+        print(
+            f"seed {seed}: local {local:.1f} s, Dask {dask:.1f} s, {dask / local - 1:+.0%}",
+            flush=True,
+        )
+
+
+def simulated(scratch: Path) -> None:
+    """The real scheduler, coordinator, store and MLflow. Worker threads stand in for machines."""
+    print("| workers | trials | legs/s | busy | runs logged/s | last wait for MLflow |")
+    print("|---" * 6 + "|")
+    for count, trials, order in ((64, 900, "arrival"), (64, 500, "fixed"), (256, 1200, "arrival")):
+        (folder := scratch / f"simulated-{count}-{order}").mkdir()
+        file = {"trials": trials, "confirm": False, "params": SPACE | {"epochs": 9}}
+        (folder / "sweep.yaml").write_text(yaml.safe_dump(file))
+        options = ["--nthreads", str(count // 2), "--preload", "benchmarks.waiting_legs"]
+        with _cluster(folder, *options) as address:
+            command = (
+                [sys.executable, "-c", IN_FIXED_ORDER, *SWEEP[1:]] if order == "fixed" else SWEEP
+            )
+            timing = measure.timed([*command, "--scheduler", address], folder)
+        legs = [
+            tuple(map(float, line.split()))
+            for line in (folder / "legs.txt").read_text().splitlines()
+        ]
+        runs = measure.stored_runs(folder)
+        # From when every worker could have had a leg, until no trial is left to start.
+        first, last = sorted(began for began, _ in legs)[count], max(run.started for run in runs)
+        busy = sum(max(0, min(ended, last) - max(began, first)) for began, ended in legs)
+        rate = sum(first <= ended <= last for _, ended in legs) / (last - first)
+        end = timing.started + timing.seconds
+        lag = end - max(ended for _, ended in legs)
+        share, logged = busy / count / (last - first), trials / (end - first)
+        cells = f"{rate:.0f} | {share:.0%} | {logged:.0f} | {lag:.0f} s"
+        print(f"| {count}, {order} order | {trials:,} | {cells} |", flush=True)

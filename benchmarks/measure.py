@@ -1,0 +1,77 @@
+"""Run one whole command, and watch its clock and memory."""
+
+import os
+import socket
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+from mnist_exp.store.folders import Store
+from mnist_exp.store.records import Run
+
+BIN = Path(sys.executable).parent
+ENV = {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_TRACKING_URI": "", "MNIST_EXP_STORE": ""}
+ENV |= {"PYTHONPATH": str(Path(__file__).parents[1]), "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+Command = Sequence[str | Path]
+
+
+@dataclass(frozen=True)
+class Timing:
+    started: float
+    seconds: float
+    largest_process: int  # peak resident bytes
+    all_processes: int  # peak, with shared pages counted once
+
+
+def start(command: Command, folder: Path) -> psutil.Popen:
+    with (folder / "output.txt").open("a") as log:
+        arguments = list(map(str, command))
+        return psutil.Popen(arguments, cwd=folder, env=os.environ | ENV, stdout=log, stderr=log)
+
+
+def timed(command: Command, folder: Path) -> Timing:
+    started, largest, total = time.time(), 0, 0
+    process = start(command, folder)
+    while True:
+        with suppress(psutil.TimeoutExpired):
+            code = process.wait(2)
+            break
+        with suppress(psutil.Error):
+            sizes = [each.memory_full_info() for each in (process, *process.children(True))]
+            largest = max(largest, *(size.rss for size in sizes))
+            total = max(total, sum(getattr(size, "pss", size.rss) for size in sizes))
+    if code:
+        raise SystemExit(f"{command} failed:\n{(folder / 'output.txt').read_text()[-3000:]}")
+    return Timing(started, time.time() - started, largest, total)
+
+
+@contextmanager
+def background(command: Command, folder: Path, port: int | None = None) -> Iterator[None]:
+    """A server, waited for until it listens on `port`."""
+    process = start(command, folder)
+    try:
+        while port and process.poll() is None:
+            with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
+                break
+            time.sleep(0.2)
+        yield
+    finally:
+        for each in (*process.children(True), process):
+            with suppress(psutil.NoSuchProcess):
+                each.kill()
+        process.wait()
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return int(probe.getsockname()[1])
+
+
+def stored_runs(folder: Path) -> list[Run]:
+    sweeps = Store(folder / "mnist-exp-runs").sweep_folders()
+    return [run for sweep in sweeps for run in sweep.runs().values()]

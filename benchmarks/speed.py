@@ -1,0 +1,146 @@
+"""mnist-exp against its peers, on the same work, one after the other."""
+
+import statistics
+import sys
+import timeit
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks import measure, workloads
+from benchmarks.measure import BIN, Timing
+from benchmarks.workloads import WORKLOADS, Workload
+from mnist_exp import machine
+from mnist_exp.search.workers import LocalWorkers
+from mnist_exp.spec.sweep import count_weights
+
+# Workload -> how many seeds each tool gets. The slow peers get one.
+PLAN = {
+    "given": {"cli": 3, "tuned": 3, "usual": 1},
+    "search": {"cli": 5, "tuned": 5, "usual": 1, "hyperband": 1},
+    "tiny": {"cli": 3, "tuned": 3, "python": 1},
+} | {name: {"cli": 1, "tuned": 1} for name in list(WORKLOADS)[3:]}
+API = "import mnist_exp; mnist_exp.sweep('sweep.yaml')"
+
+
+@dataclass(frozen=True)
+class Result:
+    timing: Timing
+    epochs: list[tuple[float, float]]  # seconds from the start, validation accuracy
+
+    @property
+    def best(self) -> float:
+        return max(accuracy for _, accuracy in self.epochs)
+
+    def time_to(self, accuracy: float) -> float | None:
+        return min((when for when, reached in self.epochs if reached >= accuracy), default=None)
+
+
+def run_tool(tool: str, work: Workload, seed: int, folder: Path, server: str | None) -> Result:
+    from mlflow import MlflowClient
+
+    folder.mkdir()
+    if tool in ("cli", "python"):
+        workloads.write(work, seed, folder)
+        command = [str(BIN / "mnist-exp"), "sweep", "sweep.yaml", "--tracking-uri", server or ""]
+        timing = measure.timed(command if tool == "cli" else [sys.executable, "-c", API], folder)
+        points = [point for run in measure.stored_runs(folder) for point in run.curve]
+        epochs = [(point.time, point.val_accuracy) for point in points if point.epoch % 1 == 0]
+    else:
+        # mnist-exp keeps an empty MLflow database in its cache, so the peers get theirs ready too.
+        uri = server or f"sqlite:///{folder}/mlflow.db"
+        experiment = MlflowClient(uri).create_experiment(
+            folder.name, None if server else str(folder)
+        )
+        workloads.write(work, seed, folder, tracking_uri=uri, experiment=experiment)
+        timing = measure.timed(
+            [sys.executable, "-m", f"benchmarks.peers.{tool}", "job.json"], folder
+        )
+        epochs = np.loadtxt(folder / "epochs.txt").tolist()
+    (folder / "split.npz").unlink()
+    return Result(timing, [(when - timing.started, accuracy) for when, accuracy in epochs])
+
+
+def peak_flops() -> float:
+    """Of one core, on large float32 products through TensorFlow."""
+    with LocalWorkers(1) as worker:
+        return worker.call(_time_products)
+
+
+def _time_products(_: object) -> float:
+    import tensorflow as tf
+
+    matrix = tf.random.normal((1536, 1536))
+    return 2 * 1536**3 / min(timeit.repeat(lambda: tf.matmul(matrix, matrix), repeat=15, number=1))
+
+
+def floor_seconds(work: Workload, seed: int, scratch: Path) -> float:
+    data = workloads.dataset(work.data, scratch)
+    inputs, flops = len(data.used), 0
+    for config in workloads.given_configs(work.trials, seed):
+        weights = count_weights(inputs, tuple(config["hidden_sizes"]), data.classes)
+        first = inputs * config["hidden_sizes"][0]  # no gradient flows back through it
+        flops += (6 * weights - 2 * first) * len(data.train.y) + 2 * weights * len(
+            data.validation.y
+        )
+    return flops * work.epochs / peak_flops() / machine.usable_cores()
+
+
+def compare(name: str, scratch: Path, seeds: int | None, tools: list[str] | None) -> None:
+    work = WORKLOADS[name]
+    plan = {t: min(n, seeds or n) for t, n in PLAN[name].items() if not tools or t in tools}
+    results: dict[str, list[Result]] = {tool: [] for tool in plan}
+    with ExitStack() as stack:
+        server = None
+        if work.on_server:
+            port = measure.free_port()
+            command = [str(BIN / "mlflow"), "server", "--port", str(port), "--workers", "1"]
+            stack.enter_context(measure.background(command, scratch, port))
+            server = f"http://127.0.0.1:{port}"
+        for seed in range(max(plan.values())):  # in turn, so that noise falls on all alike
+            for tool in (tool for tool, count in plan.items() if seed < count):
+                result = run_tool(tool, work, seed, scratch / f"{name}-{tool}-{seed}", server)
+                print(
+                    f"  {tool} seed {seed}: {result.timing.seconds:.1f} s, {result.best:.4f}",
+                    file=sys.stderr,
+                )
+                results[tool].append(result)
+    print(f"\n{name}\n")
+    print("| tool | runs | seconds | over cli | best accuracy ", end="")
+    print("| first epoch | to 97.5% | to 98% | GB: largest, all |")
+    print("|---" * 9 + "|")
+    for tool, own in results.items():
+        print(_row(tool, own, results.get("cli", own)))
+    if work.is_given:
+        floors = [floor_seconds(work, seed, scratch) for seed in range(max(plan.values()))]
+        print(f"| floor | | {statistics.fmean(floors):.1f} |" + " |" * 6, flush=True)
+
+
+def _row(tool: str, own: list[Result], ours: list[Result]) -> str:
+    seconds = [result.timing.seconds for result in own]
+    base = [result.timing.seconds for result in ours[: len(own)]]
+    ratios = [theirs / mine for theirs, mine in zip(seconds, base, strict=True)]
+    spread = (
+        f" ({min(ratios):.1f} to {max(ratios):.1f})" if len(own) > 1 and own is not ours else ""
+    )
+
+    def median_time(accuracy: float) -> str:
+        times = [when for result in own if (when := result.time_to(accuracy)) is not None]
+        count = f" ({len(times)} of {len(own)})" if len(times) < len(own) else ""
+        return f"{statistics.median(times):.1f}{count}" if times else "never"
+
+    memory = [
+        max(getattr(r.timing, k) for r in own) / 1e9 for k in ("largest_process", "all_processes")
+    ]
+    cells = [
+        tool,
+        str(len(own)),
+        f"{statistics.fmean(seconds):.1f}",
+        f"{sum(seconds) / sum(base):.2f}x{spread}",
+        f"{statistics.fmean(result.best for result in own):.4f}",
+        *map(median_time, (0, 0.975, 0.98)),
+        "{:.2f}, {:.2f}".format(*memory),
+    ]
+    return f"| {' | '.join(cells)} |"
