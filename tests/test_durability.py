@@ -220,8 +220,16 @@ def test_a_store_from_a_newer_release_is_refused_untouched(project):
     assert [path.name for path in project.store.iterdir()] == ["store.json"]
 
 
-def test_a_store_of_format_1_opens_exports_and_goes_on(project):
+def test_a_store_of_format_1_opens_exports_and_goes_on(project, mnist):
     shutil.copytree(ROOT / "tests/stores/format-1", project.path, dirs_exist_ok=True)
+    done = project.json("export", "done", "-o", "done")
+    assert (done["state"], done["best"]["confirmed"]["count"]) == ("complete", 1)
+    images = ROOT / "mnist_exp/data/mnist/t10k-images-idx3-ubyte.gz"
+    guesses = [int(row["label"]) for row in project.json("predict", "done", images)["predictions"]]
+    assert (guesses == mnist[1].labels).mean() == pytest.approx(
+        done["best"]["test_accuracy"], abs=1e-3
+    )
+
     status = project.json("export", "tiny", "-o", "out")
     assert (status["state"], sum(status["trials"].values())) == ("interrupted", 8)
     before = project.ended()

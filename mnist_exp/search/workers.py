@@ -10,8 +10,8 @@ from mnist_exp.processes.pool import Pool
 from mnist_exp.training.jobs import WORKER_ENV, Leg, LegReport, run_leg
 
 T = TypeVar("T")
-# Keras imports these if it finds them, which takes longer than TensorFlow's own import.
-UNUSED_BY_TRAINING = ("scipy", "sklearn", "pandas", "matplotlib", "jax")
+# TensorFlow and Keras import these if they find them, which doubles the wait.
+UNUSED_BY_TRAINING = ("scipy", "sklearn", "pandas", "matplotlib", "jax", "tensorboard", "requests")
 
 
 class Workers(Protocol):
