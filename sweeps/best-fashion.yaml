@@ -1,4 +1,4 @@
-# The most accurate dense network for Fashion-MNIST that two cores find in under half an hour.
+# An accurate dense network for Fashion-MNIST, in about ten minutes on two cores.
 # Strong dropout learns slowly and pays late, so no trial is pruned.
 data: fashion-mnist
 trials: 14

@@ -1,4 +1,4 @@
-# The most accurate dense network for MNIST that two cores find in under half an hour.
+# An accurate dense network for MNIST, in about ten minutes on two cores.
 # Strong noise learns slowly and pays late, so no trial is pruned.
 data: mnist
 trials: 8

@@ -11,7 +11,7 @@ from mnist_exp.training.jobs import WORKER_ENV, Leg, LegReport, run_leg
 
 T = TypeVar("T")
 # TensorFlow and Keras import these if they find them, which doubles the wait.
-UNUSED_BY_TRAINING = ("scipy", "sklearn", "pandas", "matplotlib", "jax", "tensorboard", "requests")
+UNUSED_BY_TRAINING = ("scipy", "sklearn", "pandas", "matplotlib", "jax", "tensorboard")
 
 
 class Workers(Protocol):
