@@ -230,6 +230,7 @@ def test_a_store_of_format_1_opens_exports_and_goes_on(project, mnist):
         done["best"]["test_accuracy"], abs=1e-3
     )
 
+    shutil.rmtree(next(project.store.glob("sweeps/done-*")))  # the helpers below expect one sweep
     status = project.json("export", "tiny", "-o", "out")
     assert (status["state"], sum(status["trials"].values())) == ("interrupted", 8)
     before = project.ended()

@@ -61,6 +61,16 @@ def test_lost_replies_and_a_slow_server_make_no_duplicates(project, server):
     assert_mirrored(project, server, "lossy")
 
 
+def test_a_server_that_answers_but_takes_no_run_is_given_up(project, server):
+    def respond(request):
+        return (500, {}, b"Full") if request.path.endswith("create") else forward(request, server)
+
+    client(server).create_experiment("full")
+    with http_server(respond) as address:
+        result = project.sweep("--name", "full", "--trials", 2, "--tracking-uri", address, code=1)
+    assert result["state"] == "complete" and not logged(server, "full")
+
+
 def test_training_goes_on_through_an_outage_and_the_rest_is_sent_later(project, server):
     project.write({"epochs": 81}, trials=14)
     is_up, is_hanging = threading.Event(), threading.Event()

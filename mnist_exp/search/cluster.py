@@ -139,7 +139,8 @@ class ClusterWorkers:
                 self.client.unsubscribe_topic(self._topic)
                 self.client.cancel(tasks)  # and all that depends on them
         if self.is_own_client:
-            self.client.close(timeout=CONNECT_SECONDS)
+            with suppress(TimeoutError):  # it is still trying to reach a lost scheduler
+                self.client.close(timeout=CONNECT_SECONDS)
 
     def _key(self, kind: str) -> str:
         return f"mnist_exp_{kind}-{uuid.uuid4().hex}"

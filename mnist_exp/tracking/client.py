@@ -25,6 +25,7 @@ CAUSES = (
     ("code 403", "it denies this user (403). Ask its admin for permission"),
     ("PERMISSION_DENIED", "it denies this user (403). Ask its admin for permission"),
     ("Connection refused", "the connection was refused. Start the server, or check the port"),
+    ("Connection aborted", "it dropped the connection. Check the server and any proxy"),
     ("timed out", "it does not answer (timed out). Check the server and the network"),
     ("resolve", "the host name is unknown. Check its spelling"),
     ("SSLError", "TLS failed. Check http against https, and the certificate"),

@@ -62,8 +62,11 @@ def send_files(target: Target, sweep: Sweep, folder: SweepFolder) -> str:
         return results.send_files(mirror, folder)
 
 
-def forget(_: Target) -> None:
-    _mirrors.clear()
+def look_again(target: Target, sweep: Sweep) -> None:
+    """Ask MLflow afresh what it holds."""
+    _mirrors.pop(sweep.uid, None)
+    with _mirror(target, sweep):
+        pass
 
 
 def read_summaries(target: Target, name: str | None) -> list[Summary]:

@@ -23,6 +23,7 @@ FILES_SECONDS = 20
 YOUNG_SECONDS = 1.5  # a run that ends sooner is sent once, whole
 RETRY_SECONDS = 1
 PATIENCE_SECONDS = 5  # at the end, for a server that does not answer
+LAST_ATTEMPTS = 10  # at the end, for one that answers but keeps failing
 HURRY_SECONDS = 2  # after Ctrl-C, for runs that MLflow has not heard of
 JOB_SECONDS = 300
 PARCEL = 100
@@ -74,24 +75,29 @@ class Publisher:
             raise TrackingError(f"MLflow at {self.target} does not answer.") from None
 
     def _follow(self) -> None:
-        last_success = time.monotonic()
+        last_answer, attempts = time.monotonic(), 0
         while not self._closed:
             self._wake.clear()
             is_final = self._finishing_since < math.inf
             try:
+                if is_final and self._had_trouble:  # a request that timed out may have landed since
+                    self._call(jobs.look_again, self.ledger.sweep)
+                    last_answer, self._had_trouble = time.monotonic(), False
                 is_behind = self._send_some(self.ledger.snapshot(), is_final)
             except Exception as error:  # whatever it is, training goes on and the end reports it
                 if self.failure is None and not is_final and not self._closed:
                     self.note(f"{error} Training goes on; runs are sent when it is back.")
                 self.failure, self._had_trouble = error, True
-                waited = time.monotonic() - max(last_success, self._finishing_since)
-                if waited > PATIENCE_SECONDS or not isinstance(error, Error | OSError):
+                waited = time.monotonic() - max(last_answer, self._finishing_since)
+                attempts += is_final
+                is_hopeless = waited > PATIENCE_SECONDS or attempts == LAST_ATTEMPTS
+                if is_hopeless or not isinstance(error, Error | OSError):
                     return
                 self._wake.wait(RETRY_SECONDS)
                 continue
             if self.failure and not is_final:
                 self.note("MLflow is back.")
-            self.failure, last_success = None, time.monotonic()
+            self.failure, last_answer, attempts = None, time.monotonic(), 0
             if not is_behind:
                 if is_final:
                     return
@@ -100,9 +106,6 @@ class Publisher:
     def _send_some(self, history: History, is_final: bool) -> bool:
         """One round; returns whether more is waiting."""
         sweep = history.sweep
-        if is_final and self._had_trouble:  # a request that timed out may have landed since
-            self._call(jobs.forget)
-            self._had_trouble = False
         waiting = self._waiting(history, is_final)
         if waiting or not self.links.parent_run_id:
             self._take(self._call(jobs.send_runs, sweep, waiting[:PARCEL]), history, waiting)
