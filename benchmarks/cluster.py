@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+import numpy as np
 import yaml
 
 from benchmarks import measure, workloads
@@ -76,13 +77,11 @@ def simulated(scratch: Path) -> None:
                 [sys.executable, "-c", IN_FIXED_ORDER, *SWEEP[1:]] if order == "fixed" else SWEEP
             )
             timing = measure.timed([*command, "--scheduler", address], folder)
-        legs = [
-            tuple(map(float, line.split()))
-            for line in (folder / "legs.txt").read_text().splitlines()
-        ]
-        runs = measure.stored_runs(folder)
-        # From when every worker could have had a leg, until no trial is left to start.
-        first, last = sorted(began for began, _ in legs)[count], max(run.started for run in runs)
+        logs = [np.loadtxt(path) for path in folder.glob("legs-*.txt")]
+        legs = np.concatenate(logs).tolist()
+        # From when both processes have loaded TensorFlow, until no trial is left to start.
+        first = max(log[:, 0].min() for log in logs)
+        last = max(run.started for run in measure.stored_runs(folder))
         busy = sum(max(0, min(ended, last) - max(began, first)) for began, ended in legs)
         rate = sum(first <= ended <= last for _, ended in legs) / (last - first)
         end = timing.started + timing.seconds

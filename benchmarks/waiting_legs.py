@@ -1,6 +1,7 @@
 """Preloaded into Dask workers: legs that wait as long as training would take, and do no sums."""
 
 import math
+import os
 import threading
 import time
 from pathlib import Path
@@ -42,7 +43,7 @@ def wait_leg(data: Dataset, leg: Leg, state: State | None) -> tuple[LegReport, S
         weights = [
             np.zeros(shape, np.float32) for kernel in shapes for shape in (kernel, kernel[1])
         ]
-    with Path("legs.txt").open("a") as file:
+    with Path(f"legs-{os.getpid()}.txt").open("a") as file:
         file.write(f"{began} {time.time()}\n")
     return LegReport(points, time.time() - began, "", outcome), State(leg.stop, weights, [])
 

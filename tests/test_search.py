@@ -44,6 +44,17 @@ def test_tpe_is_not_drawn_to_poor_trials_that_passed_unseen():
     assert sum(rate < 0.005 for rate in rates) >= 15
 
 
+def test_in_a_hurry_most_configs_are_new_mixes_of_recent_proposals():
+    spec, runs = search({"params": SPACE}, 40, lambda config: -config["learning_rate"])
+    sampler = Sampler(spec, 12, lambda: runs)
+    calm = [sampler.draw(number)[0] for number in range(40, 56)]
+    hurried = [sampler.draw(number, in_a_hurry=True)[0] for number in range(56, 116)]
+    assert all(spec.space.locate(config) for config in hurried)
+    assert len({str(config) for config in calm + hurried}) == 76
+    rates = {config["learning_rate"] for config in calm + hurried}
+    assert 26 <= len(rates) < 32 and sorted(rates)[len(rates) // 2] < 0.004  # at random: 0.01
+
+
 def test_a_continued_sweep_draws_anew():
     spec, runs = search({"params": SPACE, "sampler": "random"}, 5, lambda config: 0.5)
     later = Sampler(spec, 12, lambda: runs).draw(5)[0]

@@ -2,6 +2,7 @@
 
 import errno
 import io
+import logging
 import os
 import signal
 import sys
@@ -24,7 +25,7 @@ def main() -> None:
 
     if isinstance(sys.stdout, io.TextIOWrapper):  # results are files of YAML, JSON or CSV
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
-    os.environ.setdefault("DASK_LOGGING__DISTRIBUTED", "critical")  # we name the causes ourselves
+    logging.disable()  # Dask logs tracebacks of failures that we name ourselves
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, _interrupt)
     try:

@@ -60,7 +60,7 @@ class Coordinator:
 
     def _new_trial(self) -> Run:
         number, self.next_number = self.next_number, self.next_number + 1
-        config, protected = self.sampler.draw(number)
+        config, protected = self.sampler.draw(number, in_a_hurry=self.runner.is_behind())
         seed = randomness.derive_seed(self.spec.seed, randomness.TRIAL, number)
         return replace(self.runner.new_run("trial", number, seed, config), protected=protected)
 

@@ -54,6 +54,10 @@ class Runner:
     def has_room(self) -> bool:
         return len(self.flights) < LEGS_PER_WORKER * self.workers.count()
 
+    def is_behind(self) -> bool:
+        """Whether results arrive faster than they are taken, so that workers will run dry."""
+        return self._arrivals.qsize() > 4 + self.workers.count() // 8
+
     def new_run(self, kind: RunKind, trial: int, seed: int, config: Config) -> Run:
         weights = Plan.of(config, self.data).weights
         return Run(kind, trial, seed, dict(config), uuid.uuid4().hex, weights, time.time())
@@ -103,7 +107,8 @@ class Runner:
             if not goes_on(flight.run, level):
                 return self._end(flight, state="pruned")
         self._next_leg(flight)
-        self.ledger.save(flight.run)
+        if not self.is_behind():  # only onlookers need this; an interrupted run starts over anyway
+            self.ledger.save(flight.run)
         return None
 
     def model(self, run: Run) -> Model:

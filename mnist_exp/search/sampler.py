@@ -1,6 +1,7 @@
 """Draws the next config. The study is rebuilt from the record, and seeded per trial number."""
 
 import math
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
 from functools import cached_property, partial
 from typing import Any
@@ -11,7 +12,7 @@ from optuna.trial import TrialState
 
 from mnist_exp.search.study import distribution, frozen_trial, new_study, quietly, scalar
 from mnist_exp.spec.params import PARAMS, Config
-from mnist_exp.spec.ranges import Choices, Fixed
+from mnist_exp.spec.ranges import Choices, Fixed, extremes
 from mnist_exp.spec.space import Axis, Space, agrees, steered
 from mnist_exp.spec.sweep import Spec
 from mnist_exp.store.history import standings
@@ -21,6 +22,8 @@ from mnist_exp.training import randomness
 # TPE's cost grows with its history, so a long sweep shows it the best and the latest trials only.
 BEST_KEPT, LATEST_KEPT, REBUILD_EVERY = 50, 150, 50
 SMALL_SPACE = 10_000
+# In a hurry, so many configs between two of TPE's are mixed from its so many latest values.
+MIXED_IN_A_ROW, VALUES_TO_MIX = 5, 16
 
 
 def identity(config: Config) -> tuple[Any, ...]:
@@ -41,9 +44,11 @@ class Sampler:
             if tried is not None:
                 self.starts.remove(tried)
         self.pending: dict[int, int] = {}  # trial number -> its stand-in in the study
+        self.proposed: dict[str, deque[Any]] = defaultdict(lambda: deque(maxlen=VALUES_TO_MIX))
+        self.mixed = 0
         self._rebuild()
 
-    def draw(self, number: int) -> tuple[Config, bool]:
+    def draw(self, number: int, in_a_hurry: bool = False) -> tuple[Config, bool]:
         """The config for a new trial, and whether it comes from `start_from`."""
         protected = bool(self.starts)
         if protected:
@@ -52,7 +57,8 @@ class Sampler:
             config = next(config for config in self._grid if identity(config) not in self.seen)
         else:
             first = self.spec.sampler == "tpe" and not self.seen
-            config = self._sample(number, self._first_guess() if first else {})
+            given = self._first_guess() if first else {}
+            config = (in_a_hurry and self._mix(number)) or self._sample(number, given)
             if identity(config) in self.seen:
                 config = self._untried(number) or config
         self.seen.add(identity(config))
@@ -88,7 +94,28 @@ class Sampler:
             )
             trial = self.study.ask()
             self.pending[number] = trial.number
-            return self.space.complete(given, partial(_suggest, trial))
+            config = self.space.complete(given, partial(_suggest, trial))
+        for axis, value in (self.space.locate(config) or {}).items():
+            self.proposed[axis.name].append(value)
+        self.mixed = 0
+        return config
+
+    def _mix(self, number: int) -> Config | None:
+        """Each value from another of TPE's recent configs: as likely a value, at next to no cost.
+
+        With scores of trials in flight, TPE's belief barely moves from one draw to the next.
+        """
+        if self.spec.sampler != "tpe" or self.mixed == MIXED_IN_A_ROW:
+            return None
+        rng = randomness.generator(self.spec.seed, randomness.SAMPLER, number)
+
+        def pick(axis: Axis) -> Any:
+            values = self.proposed[axis.name] or extremes(axis.leaf)  # if TPE has not been on it
+            return values[rng.integers(len(values))]
+
+        config = self.space.draw(pick)
+        self.mixed += 1
+        return None if identity(config) in self.seen else config
 
     def _first_guess(self) -> Config:
         """The defaults, where the space allows: a good first trial sets the bar for pruning."""
