@@ -103,7 +103,7 @@ class Sampler:
     def _mix(self, number: int) -> Config | None:
         """Each value from another of TPE's recent configs: as likely a value, at next to no cost.
 
-        With scores of trials in flight, TPE's belief barely moves from one draw to the next.
+        Little is lost: while many trials are in flight, TPE learns next to nothing between draws.
         """
         if self.spec.sampler != "tpe" or self.mixed == MIXED_IN_A_ROW:
             return None
