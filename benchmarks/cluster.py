@@ -31,36 +31,30 @@ def _cluster(folder: Path, *options: str) -> Iterator[str]:
             measure.background([dask, "scheduler", "--port", str(port), *LOCAL], folder, port)
         )
         for _ in range(2):
-            stack.enter_context(
-                measure.background(
-                    [dask, "worker", address, "--no-nanny", *LOCAL, *options], folder
-                )
-            )
+            worker = [dask, "worker", address, *LOCAL, *options]
+            stack.enter_context(measure.background(worker, folder))
         with Client(address) as client:
             client.wait_for_workers(2)
         yield address
 
 
-def against_local(scratch: Path, seeds: int = 2) -> None:
-    """Each Dask run has new workers, so that both sides import TensorFlow."""
+def against_local(scratch: Path, seeds: int = 3) -> None:
+    """New workers import TensorFlow, as local ones do. Used ones have it already."""
+    rows = []
     for seed in range(seeds):
-        seconds = {}
-        for where in ("local", "dask"):
-            (folder := scratch / f"{where}-{seed}").mkdir()
-            workloads.write(WORKLOADS["given"], seed, folder)
-            with ExitStack() as stack:
-                options = ["--workers", "2"]
-                if where == "dask":
-                    options = [
-                        "--scheduler",
-                        stack.enter_context(_cluster(folder, "--nthreads", "1")),
-                    ]
-                seconds[where] = measure.timed([*SWEEP, *options], folder).seconds
-        local, dask = seconds.values()
-        print(
-            f"seed {seed}: local {local:.1f} s, Dask {dask:.1f} s, {dask / local - 1:+.0%}",
-            flush=True,
-        )
+        (folder := scratch / f"dask-{seed}").mkdir()
+        workloads.write(WORKLOADS["given"], seed, folder)
+        runs = [measure.timed([*SWEEP, "--workers", "2", "--store", "local"], folder)]
+        with _cluster(folder, "--nthreads", "1") as address:
+            for store in ("new", "used"):
+                runs += [measure.timed([*SWEEP, "--scheduler", address, "--store", store], folder)]
+        rows.append([run.seconds for run in runs])
+    local, *others = np.transpose(rows)
+    print(f"| workers | seconds | over local |\n|---|---|---|\n| local | {local.mean():.1f} | |")
+    for name, own in zip(("new", "used"), others, strict=True):
+        total, each = own.sum() / local.sum() - 1, own / local - 1
+        spread = f"{each.min():+.0%} to {each.max():+.0%}"
+        print(f"| Dask, {name} | {own.mean():.1f} | {total:+.0%} ({spread}) |", flush=True)
 
 
 def simulated(scratch: Path) -> None:
@@ -72,7 +66,7 @@ def simulated(scratch: Path) -> None:
         file = {"trials": trials, "confirm": False, "params": SPACE | {"epochs": 9}}
         (folder / "sweep.yaml").write_text(yaml.safe_dump(file))
         options = ["--nthreads", str(count // 2), "--preload", "benchmarks.waiting_legs"]
-        with _cluster(folder, *options) as address:
+        with _cluster(folder, "--no-nanny", *options) as address:
             command = (
                 [sys.executable, "-c", IN_FIXED_ORDER, *SWEEP[1:]] if order == "fixed" else SWEEP
             )

@@ -1,5 +1,6 @@
 """What this machine offers, and what a result was made with."""
 
+import ctypes
 import os
 import platform
 import subprocess
@@ -57,3 +58,15 @@ def cache_folder() -> Path:
     from platformdirs import user_cache_path
 
     return Path(os.environ.get("MNIST_EXP_CACHE") or user_cache_path("mnist-exp"))
+
+
+def keep_freed_memory() -> None:
+    """Have glibc reuse freed blocks, up to the limits that it would reach by itself.
+
+    Dask starts its workers with MALLOC_TRIM_THRESHOLD_ set. Every tensor of every update is then
+    mapped and zeroed anew, and training takes over twice as long.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        libc, trim_threshold, mmap_threshold = ctypes.CDLL(None), -1, -3  # as in malloc.h
+        libc.mallopt(mmap_threshold, 32 << 20)
+        libc.mallopt(trim_threshold, 64 << 20)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import resource
 import signal
 import subprocess
 
@@ -79,6 +80,20 @@ def test_results_equal_local_ones_as_workers_die_and_join(project, cluster, tmp_
     )
     assert "pruned" in set(result.trials.state) and cluster.client.status == "running"
     wait_for(cluster.is_clear)
+
+
+def test_a_worker_reuses_freed_memory_despite_dasks_trim_setting(project, cluster):
+    def page_faults():
+        before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+        for _ in range(100):
+            bytearray(1 << 20)  # 256 pages
+        return resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before
+
+    cluster.add_worker(env={"MALLOC_TRIM_THRESHOLD_": "65536"})  # as Dask's nanny sets it
+    assert min(cluster.client.run(page_faults).values()) > 10_000
+    project.write(trials=1, confirm=False)
+    project.sweep("--scheduler", cluster.address)
+    assert max(cluster.client.run(page_faults).values()) < 2000
 
 
 def test_ctrl_c_and_a_lost_scheduler_leave_a_sweep_that_goes_on(project, cluster):

@@ -19,7 +19,9 @@ from mnist_exp.processes.wire import receive, send
 def main() -> None:
     preload, *hidden = sys.argv[1:]
     try:
-        _import(preload, hidden)
+        sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
+        import_quickly(preload)
+        gc.freeze()  # so that the workers' collections do not copy the shared pages
         with Connection(os.dup(0)) as control:
             shared = receive(control)
         # TensorFlow survives a fork as long as it has run nothing. macOS's libraries do not.
@@ -37,12 +39,13 @@ def main() -> None:
         _end_all()
 
 
-def _import(module: str, hidden: list[str]) -> None:
-    gc.disable()  # collections take a fifth of a large import, and free nothing
-    sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
-    importlib.import_module(module)
-    gc.freeze()
-    gc.enable()
+def import_quickly(module: str) -> None:
+    """Collections take a fifth of a large import, and free nothing."""
+    gc.disable()
+    try:
+        importlib.import_module(module)
+    finally:
+        gc.enable()
 
 
 def _end_all() -> None:

@@ -18,6 +18,7 @@ from distributed import Client, KilledWorker, get_worker
 from mnist_exp import machine
 from mnist_exp.data.dataset import Array, Dataset
 from mnist_exp.errors import Error, InputError, WorkerLost
+from mnist_exp.processes.host import import_quickly
 from mnist_exp.training import jobs
 from mnist_exp.training.jobs import Leg, LegReport, State
 
@@ -228,5 +229,6 @@ def _work(wanted: str, job: Callable[..., T], data: Dataset, sealed: _Sealed, *h
             if (found := version("mnist-exp")) != wanted:
                 raise _wrong_version(get_worker().address, found, wanted)
             os.environ.update(jobs.WORKER_ENV)
-            import mnist_exp.training.leg  # noqa: F401
+            machine.keep_freed_memory()
+            import_quickly("mnist_exp.training.leg")
     return job(data, *sealed.content, *held)
