@@ -1,4 +1,4 @@
-# sigmoid-30 started from zeros: the hidden units never come to differ.
+# sigmoid-30 started from zeros: only rounding can make the hidden units differ.
 data: {train: mnist, validation: 5000}
 params:
   hidden_sizes: [30]
