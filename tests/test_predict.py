@@ -138,6 +138,15 @@ def test_an_export_replaces_its_own_files_and_no_others(tmp_path):
     assert [(tmp_path / n).read_text() for n in ("notes.txt", "model.keras")] == ["mine", "second"]
 
 
+@pytest.mark.parametrize("content", [b"", b"<<<<<<< HEAD", b"[]", b'{"\xff": []}'])
+def test_a_damaged_manifest_is_named_and_nothing_is_written(tmp_path, content):
+    folder.write(tmp_path, FIRST)
+    (tmp_path / folder.MANIFEST).write_bytes(content)
+    with pytest.raises(InputError, match="is damaged"):
+        folder.write(tmp_path, SECOND)
+    assert (tmp_path / "best.yaml").read_bytes() == FIRST["best.yaml"]
+
+
 @pytest.mark.parametrize("exists", [False, True])
 def test_an_export_cut_short_at_any_step_never_passes_for_whole(tmp_path, exists):
     for step in range(1, 20):

@@ -6,6 +6,8 @@ import shutil
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
+import msgspec
+
 from mnist_exp.errors import InputError
 from mnist_exp.store.files import PARTIAL, sync_folder, write_atomically
 
@@ -20,7 +22,11 @@ def _digest(content: bytes) -> str:
 def _manifest(folder: Path) -> dict[str, list[str]]:
     """File name -> the contents that we gave it. While replacing, the old and the new."""
     path = folder / MANIFEST
-    return json.loads(path.read_text()) if path.exists() else {}
+    try:
+        content = path.read_bytes() if path.exists() else b"{}"
+        return msgspec.json.decode(content, type=dict[str, list[str]])
+    except (msgspec.DecodeError, UnicodeError):
+        raise InputError(f"{path} is damaged. Export again, to a new folder.") from None
 
 
 def is_torn(folder: Path) -> bool:
