@@ -6,6 +6,7 @@ import resource
 import signal
 import subprocess
 
+import psutil
 import pytest
 from distributed import Client
 
@@ -102,6 +103,10 @@ def test_ctrl_c_and_a_lost_scheduler_leave_a_sweep_that_goes_on(project, cluster
     command = ("sweep", "sweep.yaml", "--scheduler", cluster.address)
     process = project.start(*command)
     wait_for(project.ended)
+    coordinator = psutil.Process(process.pid)
+    assert {helper.nice() for helper in coordinator.children()} == {
+        min(19, coordinator.nice() + 10)
+    }
     process.send_signal(signal.SIGINT)
     project.finish(process, code=130)
     wait_for(cluster.is_clear)

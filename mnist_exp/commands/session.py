@@ -103,6 +103,8 @@ def open_session(request: Request, kind: Kind, progress: Progress) -> Iterator[S
         ledger.update()
         (folder.path / REPORT).unlink(missing_ok=True)
         publisher.follow(ledger)
+        if request.scheduler is not None:  # a late decision idles a cluster; late logging does not
+            publisher.helper.lower_priority()
         stack.enter_context(closing(progress)).follow(ledger, spec.timeout)
         try:
             yield Session(spec, ledger, Runner(ledger, prepared.dataset, workers), publisher)

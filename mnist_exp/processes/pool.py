@@ -74,6 +74,11 @@ class Pool:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
+    def lower_priority(self) -> None:
+        """From now on, have the children give way to other processes."""
+        with suppress(ProcessLookupError):  # the host has died; the next job says why
+            os.setpriority(os.PRIO_PGRP, self._host.pid, os.getpriority(os.PRIO_PROCESS, 0) + 10)
+
     def output(self) -> str:
         """The end of what the children printed."""
         size = os.fstat(self._log.fileno()).st_size
