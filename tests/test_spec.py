@@ -155,6 +155,11 @@ def test_no_text_brings_any_other_error(text):
         assert "hidden_sizes" in spec.space.forms
 
 
+def test_a_no_break_space_is_named(load):
+    with pytest.raises(InputError, match=r"no-break spaces .* line 2"):
+        load("seed: 1\ntrials:\xa05\nparams: {epochs: 3}")
+
+
 def test_a_stepped_range_ends_on_a_step(load):
     form = load("params: {dropout: {low: 0, high: 0.35, step: 0.1}}").space.forms["dropout"]
     assert form == Range(0, 0.3, step=0.1)

@@ -133,9 +133,12 @@ def parse(text: str, source: str, key: str = "", numbered: bool = True) -> Node:
         line = f", line {mark.line + 1}" if mark and numbered else ""
         opened = error.context_mark
         context = f" ({error.context}, from line {opened.line + 1})" if opened else ""
+        remedy = "Close each bracket and quote, and indent with spaces, not tabs."
+        if "\xa0" in text:  # pasted from a web page, and invisible
+            first = text.partition("\xa0")[0].count("\n") + 1
+            remedy += f" Retype the no-break spaces as plain ones; the first is on line {first}."
         raise InputError(
-            f"{source}{line}: not valid YAML: {error.problem}{context}. "
-            "Close each bracket and quote, and indent with spaces, not tabs."
+            f"{source}{line}: not valid YAML: {error.problem}{context}. {remedy}"
         ) from None
     except yaml.YAMLError:
         raise InputError(f"{source}: holds control characters. Save it as plain text.") from None
