@@ -25,7 +25,7 @@ def _manifest(folder: Path) -> dict[str, list[str]]:
     try:
         content = path.read_bytes() if path.exists() else b"{}"
         return msgspec.json.decode(content, type=dict[str, list[str]])
-    except (msgspec.DecodeError, UnicodeError):
+    except msgspec.DecodeError:
         raise InputError(f"{path} is damaged. Export again, to a new folder.") from None
 
 
