@@ -2,13 +2,16 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: sweep test lint benchmark
+.PHONY: sweep test test-fast lint benchmark
 
 sweep: $(VENV)/.installed
 	$(BIN)/mnist-exp sweep quickstart
 
 test: $(VENV)/.installed-test
 	$(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal $(ARGS)
+
+test-fast: $(VENV)/.installed-test
+	$(BIN)/pytest -n auto --maxprocesses 2 --dist loadfile -m "not slow" $(ARGS)
 
 lint: $(VENV)/.installed-lint $(VENV)/.installed-test
 	$(BIN)/ruff check .

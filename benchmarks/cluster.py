@@ -15,7 +15,7 @@ from benchmarks.workloads import SPACE, WORKLOADS
 LOCAL = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
 SWEEP = [str(BIN / "mnist-exp"), "sweep", "sweep.yaml"]
 IN_FIXED_ORDER = (
-    "from mnist_exp import cli; from mnist_exp.search.cluster import ClusterWorkers; "
+    "from mnist_exp import cli; from mnist_exp.workers.cluster import ClusterWorkers; "
     "ClusterWorkers.keeps_order = True; cli.main()"
 )
 

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import psutil
 
+from mnist_exp.store import loading
 from mnist_exp.store.folders import Store
 from mnist_exp.store.records import Run
 
@@ -74,4 +75,4 @@ def free_port() -> int:
 
 def stored_runs(folder: Path) -> list[Run]:
     sweeps = Store(folder / "mnist-exp-runs").sweep_folders()
-    return [run for sweep in sweeps for run in sweep.runs().values()]
+    return [run for sweep in sweeps for run in loading.load(sweep).runs.values()]

@@ -13,8 +13,9 @@ from benchmarks import measure, workloads
 from benchmarks.measure import BIN, Timing
 from benchmarks.workloads import WORKLOADS, Workload
 from mnist_exp import machine
-from mnist_exp.search.workers import LocalWorkers
-from mnist_exp.spec.sweep import count_weights
+from mnist_exp.trainers.dense.network import count_weights
+from mnist_exp.trainers.dense.trainer import DenseTrainer
+from mnist_exp.workers.local import LocalWorkers
 
 # Workload -> how many seeds each tool gets. The slow peers get one.
 PLAN = {
@@ -47,7 +48,9 @@ def run_tool(tool: str, work: Workload, seed: int, folder: Path, server: str | N
         command = [str(BIN / "mnist-exp"), "sweep", "sweep.yaml", "--tracking-uri", server or ""]
         timing = measure.timed(command if tool == "cli" else [sys.executable, "-c", API], folder)
         points = [point for run in measure.stored_runs(folder) for point in run.curve]
-        epochs = [(point.time, point.val_accuracy) for point in points if point.epoch % 1 == 0]
+        epochs = [
+            (point.time, point.values["val_accuracy"]) for point in points if point.epoch % 1 == 0
+        ]
     else:
         # mnist-exp keeps an empty MLflow database in its cache, so the peers get theirs ready too.
         uri = server or f"sqlite:///{folder}/mlflow.db"
@@ -65,7 +68,7 @@ def run_tool(tool: str, work: Workload, seed: int, folder: Path, server: str | N
 
 def peak_flops() -> float:
     """Of one core, on large float32 products through TensorFlow."""
-    with LocalWorkers(1) as worker:
+    with LocalWorkers(1, DenseTrainer.environment) as worker:
         return worker.call(_time_products)
 
 
@@ -78,13 +81,12 @@ def _time_products(_: object) -> float:
 
 def floor_seconds(work: Workload, seed: int, scratch: Path) -> float:
     data = workloads.dataset(work.data, scratch)
-    inputs, flops = len(data.used), 0
+    inputs, flops = data.inputs.size, 0
     for config in workloads.given_configs(work.trials, seed):
-        weights = count_weights(inputs, tuple(config["hidden_sizes"]), data.classes)
+        weights = count_weights(inputs, tuple(config["hidden_sizes"]), data.task.outputs)
         first = inputs * config["hidden_sizes"][0]  # no gradient flows back through it
-        flops += (6 * weights - 2 * first) * len(data.train.y) + 2 * weights * len(
-            data.validation.y
-        )
+        flops += (6 * weights - 2 * first) * len(data.splits.train)
+        flops += 2 * weights * len(data.splits.validation)
     return flops * work.epochs / peak_flops() / machine.usable_cores()
 
 

@@ -8,44 +8,45 @@ from pathlib import Path
 
 import numpy as np
 
-from mnist_exp.data.dataset import Dataset
-from mnist_exp.store.records import Outcome, Point
-from mnist_exp.training import jobs, randomness
-from mnist_exp.training.jobs import Leg, LegReport, State
-from mnist_exp.training.plan import Plan
+from mnist_exp.portable.predictor import Temperature
+from mnist_exp.trainers.dense.model import weights_hash
+from mnist_exp.trainers.dense.network import Network
+from mnist_exp.trainers.dense.state import DenseState
+from mnist_exp.trainers.dense.trainer import DenseTrainer
+from mnist_exp.trainers.protocol import Leg
+from mnist_exp.trainers.reports import LegReport, Outcome, Point
 
 _numbers: dict[int, int] = {}
 
 
-def wait_leg(data: Dataset, leg: Leg, state: State | None) -> tuple[LegReport, State]:
-    began, plan, start = time.time(), Plan.of(leg.config, data), state.step if state else 0
+def wait_leg(
+    self: DenseTrainer, leg: Leg, state: DenseState | None
+) -> tuple[LegReport, DenseState]:
+    began, plan, start = time.time(), self.plan(leg.config), state.step if state else 0
     # A cluster's machines are uneven: one in sixteen here is a third as fast.
     pace = 3 if _numbers.setdefault(threading.get_ident(), len(_numbers)) % 16 == 0 else 1
     time.sleep(pace * plan.seconds(leg.stop - start))
     # As on MNIST, larger networks and middling rates score better.
-    error = (
-        0.02 + 0.01 * abs(math.log10(leg.config["learning_rate"]) + 2.7) + 10 / plan.weights**0.6
-    )
+    error = 0.02 + 0.01 * abs(math.log10(leg.config["learning_rate"]) + 2.7) + 10 / plan.size**0.6
     score = 1 - error - np.random.default_rng([leg.seed, leg.stop]).uniform(0, 0.01)
     per_epoch = plan.steps_per_epoch
     steps = {
         *range(start + per_epoch, leg.stop + 1, per_epoch),
         *(s for s in leg.extra_points if s > start),
     }
+    values = {"train_loss": 0.1, "val_loss": 0.1, "val_accuracy": score, "val_log_loss": 1 - score}
     points = [
-        Point(n, plan.examples_seen(n), n / per_epoch, 0.1, 0.1, score, score, time.time())
-        for n in sorted(steps)
+        Point(n, plan.examples_seen(n), n / per_epoch, time.time(), values) for n in sorted(steps)
     ]
-    outcome, weights = None, []
+    outcome, weights = None, {}
     if leg.stop == plan.steps:
-        outcome = Outcome(score, score, 0.1, 1.0, points[-1].epoch, "waited")
-        shapes = randomness.layer_shapes(leg.config, data.train.x.shape[1], data.classes)
-        weights = [
-            np.zeros(shape, np.float32) for kernel in shapes for shape in (kernel, kernel[1])
-        ]
+        shape = self.data.x.shape[1], self.data.task.outputs
+        weights = Network.of(leg.config).init(leg.config, *shape, leg.seed)
+        digest = weights_hash(list(weights.values()))
+        outcome = Outcome(score, 0.002, 0.1, values, Temperature(1.0), points[-1].epoch, digest)
     with Path(f"legs-{os.getpid()}.txt").open("a") as file:
         file.write(f"{began} {time.time()}\n")
-    return LegReport(points, time.time() - began, "", outcome), State(leg.stop, weights, [])
+    return LegReport(points, time.time() - began, "", outcome), DenseState(leg.stop, weights, {})
 
 
-jobs.run_leg = wait_leg
+DenseTrainer.run_leg = wait_leg  # type: ignore[method-assign]

@@ -15,6 +15,7 @@ from mnist_exp.data import sources
 from mnist_exp.data.dataset import Dataset
 from mnist_exp.data.prepare import prepare
 from mnist_exp.spec.sweep import DataSpec
+from mnist_exp.trainers.dense import scaling
 
 FASHION = os.environ.get("FASHION_MNIST", "fashion-mnist")  # a folder, where there is no network
 SPACE = {
@@ -116,13 +117,15 @@ def write(work: Workload, seed: int, folder: Path, **peer_settings: str) -> None
     }
     (folder / "job.json").write_text(json.dumps(job | common | peer_settings))
     data = dataset(work.data, folder.parent)
-    offset, factor = data.scaling("unit" if data.is_8bit else "standard")
+    train, validation, is_8bit = data.splits.train, data.splits.validation, data.inputs.is_8bit
+    kind = "unit" if is_8bit else "standard"
+    offset, factor = scaling.fit(kind, data.flat, train, data.varying, is_8bit)
     np.savez(
         folder / "split.npz",
-        x=data.whole_rows(data.train.x),
-        y=data.train.y,
-        x_val=data.whole_rows(data.validation.x),
-        y_val=data.validation.y,
-        offset=offset[:1] if data.is_8bit else offset,
-        factor=factor[:1] if data.is_8bit else factor,
+        x=data.flat[train],
+        y=data.y[train],
+        x_val=data.flat[validation],
+        y_val=data.y[validation],
+        offset=offset[:1] if is_8bit else offset,
+        factor=factor[:1] if is_8bit else factor,
     )

@@ -5,16 +5,27 @@ from typing import TYPE_CHECKING, Any
 from mnist_exp.errors import Error, InputError, TrackingError
 
 if TYPE_CHECKING:
-    from mnist_exp.api import ExportResult, SweepResult, TrainResult, export, sweep, train
+    from mnist_exp.api import (
+        ExportResult,
+        Model,
+        SweepResult,
+        TrainResult,
+        export,
+        load,
+        sweep,
+        train,
+    )
 
 __all__ = [
     "Error",
     "ExportResult",
     "InputError",
+    "Model",
     "SweepResult",
     "TrackingError",
     "TrainResult",
     "export",
+    "load",
     "sweep",
     "train",
 ]

@@ -1,6 +1,7 @@
 """The Python API. Errors are `mnist_exp.Error`; TensorFlow and MLflow stay in child processes."""
 
 import os
+import weakref
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -8,7 +9,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mnist_exp.commands import sweeping, training
-from mnist_exp.commands.reading import Library
+from mnist_exp.commands.predicting import ExportedModel
+from mnist_exp.commands.reading import Sweeps
 from mnist_exp.commands.request import Request
 from mnist_exp.commands.training import SeedResult, TrainSummary
 from mnist_exp.data.arrays import Arrays
@@ -16,7 +18,8 @@ from mnist_exp.exports.tables import trial_rows
 from mnist_exp.progress import Progress
 from mnist_exp.spec import document
 from mnist_exp.spec.loader import Source
-from mnist_exp.store.history import Best, History, Summary
+from mnist_exp.store.history import History
+from mnist_exp.store.summary import Best, Summary
 
 if TYPE_CHECKING:
     import optuna
@@ -70,6 +73,14 @@ class TrainResult(_Result):
     summary: TrainSummary  # what `train --json` prints
 
     @property
+    def score(self) -> float | None:
+        return self.summary.score
+
+    @property
+    def test_score(self) -> float | None:
+        return self.summary.test_score
+
+    @property
     def val_accuracy(self) -> float | None:
         return self.summary.val_accuracy
 
@@ -82,7 +93,30 @@ class TrainResult(_Result):
         return self.summary.runs
 
 
-def _overrides(given: Mapping[str, Any] | None, **named: Any) -> dict[str, document.Node]:
+class Model:
+    """An exported model. Keras runs in a child process, which ends with this object."""
+
+    def __init__(self, folder: PathLike) -> None:
+        self._exported = ExportedModel(Path(folder).expanduser())
+        weakref.finalize(self, self._exported.close)
+
+    def predict(self, x: Any) -> "pd.DataFrame":
+        """The columns of the `predict` command, for a frame, an array, or one or more paths."""
+        import pandas as pd
+
+        index = x.index if isinstance(x, pd.DataFrame) else None
+        return pd.DataFrame(self._exported.predict(x).columns, index)
+
+
+def load(folder: PathLike) -> Model:
+    """The model in a folder from `export`."""
+    return Model(folder)
+
+
+def _overrides(
+    given: Mapping[str, Any] | None, label: str | None, **named: Any
+) -> dict[str, document.Node]:
+    named["data.label"] = label
     values = {**(given or {}), **{key: value for key, value in named.items() if value is not None}}
     return {key: document.from_python(value, "the call", key) for key, value in values.items()}
 
@@ -91,6 +125,7 @@ def sweep(
     file: Source,
     *,
     data: PathLike | Arrays | None = None,
+    label: str | None = None,
     name: str | None = None,
     trials: int | None = None,
     timeout: float | str | None = None,
@@ -107,7 +142,7 @@ def sweep(
     path, `(x, y)` or `((x_train, y_train), (x_test, y_test))`; `x` may be a pandas frame.
     `overrides` maps dotted keys to values, as `--set` does.
     """
-    changes = _overrides(overrides, name=name, trials=trials, timeout=timeout)
+    changes = _overrides(overrides, label, name=name, trials=trials, timeout=timeout)
     options = {"store": store, "tracking_uri": tracking_uri, "workers": workers}
     request = Request.of(file, data, changes, scheduler=scheduler, **options)
     swept = sweeping.run(request, Progress(quiet))
@@ -119,6 +154,7 @@ def train(
     file: Source,
     *,
     data: PathLike | Arrays | None = None,
+    label: str | None = None,
     name: str | None = None,
     seeds: int = 1,
     test: bool = True,
@@ -133,7 +169,7 @@ def train(
     """Train one config on `seeds` seeds. `output` is a folder for the first seed's model."""
     options = {"store": store, "tracking_uri": tracking_uri, "workers": workers}
     request = Request.of(
-        file, data, _overrides(overrides, name=name), scheduler=scheduler, **options
+        file, data, _overrides(overrides, label, name=name), scheduler=scheduler, **options
     )
     folder = Path(output).expanduser() if output else None
     trained = training.run(request, seeds, test, folder, Progress(quiet))
@@ -149,5 +185,6 @@ def export(
     tracking_uri: str | None = None,
 ) -> ExportResult:
     """A sweep's best config; with `output`, also its model, report and tables in that folder."""
-    found = Library(store, tracking_uri).export(name, Path(output).expanduser() if output else None)
+    folder = Path(output).expanduser() if output else None
+    found = Sweeps(store, tracking_uri).export(name, folder, Progress().note)
     return ExportResult(found.history, found.summary, found.config, found.files)

@@ -22,7 +22,7 @@ class UnknownLabel(InputError):
     def __init__(self, origin: str, candidates: str) -> None:
         super().__init__(
             f"{origin}: which column is the label? Candidates: {candidates}. "
-            "Name it with --set data.label=NAME, or as `label` under `data` in the sweep file."
+            "Name it with --label NAME, or as `label` under `data` in the sweep file."
         )
         self.candidates = candidates
 

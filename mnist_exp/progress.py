@@ -3,16 +3,18 @@
 import math
 import sys
 import time
+from contextlib import suppress
 
 from mnist_exp.spec.params import describe
-from mnist_exp.store.ledger import Ledger
+from mnist_exp.store.recorder import Recorder
 from mnist_exp.store.records import Run
+from mnist_exp.text import show_score
 
 
 class Progress:
     def __init__(self, quiet: bool = False) -> None:
         self.quiet = quiet
-        self.ledger: Ledger | None = None
+        self.record: Recorder | None = None
         self.done = self._done_before = 0
         self.best: float | None = None
         self._first_end: float | None = None
@@ -20,36 +22,37 @@ class Progress:
 
     def note(self, text: str) -> None:
         if not self.quiet:
-            print(text, file=sys.stderr, flush=True)
+            with suppress(BrokenPipeError):  # nobody reads it any more, and the sweep goes on
+                print(text, file=sys.stderr, flush=True)
 
-    def follow(self, ledger: Ledger, timeout: float | None) -> None:
-        self.ledger = ledger
+    def follow(self, record: Recorder, timeout: float | None) -> None:
+        self.record = record
         self._deadline = time.monotonic() + (timeout or math.inf)
-        trials = ledger.trials()
-        self._ended = {run.key for run in ledger.runs.values() if run.has_ended}
+        trials = record.trials()
+        self._ended = {run.key for run in record.runs.values() if run.has_ended}
         self.done = self._done_before = sum(run.has_ended for run in trials)
-        self.best = max((run.outcome.score for run in trials if run.outcome), default=None)
-        ledger.listeners.append(self._on_change)
+        self.best = next((run.score for run in record.ranked()), None)
+        record.listeners.append(self._on_change)
 
     def close(self) -> None:
         """Plain lines leave nothing to clear away."""
 
     def seconds_left(self) -> float | None:
         """For the trials, at the pace since the first one ended."""
-        assert self.ledger is not None
+        assert self.record is not None
         measured = self.done - self._done_before - 1
-        if self._first_end is None or measured < 2 or self.done >= self.ledger.sweep.trials:
+        if self._first_end is None or measured < 2 or self.done >= self.record.sweep.trials:
             return None
         pace = (time.monotonic() - self._first_end) / measured
         return min(
-            pace * (self.ledger.sweep.trials - self.done), max(0, self._deadline - time.monotonic())
+            pace * (self.record.sweep.trials - self.done), max(0, self._deadline - time.monotonic())
         )
 
     def headline(self) -> str:
-        assert self.ledger is not None
+        assert self.record is not None
         left = self.seconds_left()
-        parts = [f"{self.done}/{self.ledger.sweep.trials} done"]
-        parts += [] if self.best is None else [f"best {self.best:.4f}"]
+        parts = [f"{self.done}/{self.record.sweep.trials} done"]
+        parts += [] if self.best is None else [f"best {show_score(self.best)}"]
         parts += [] if left is None else [f"about {left // 60:.0f}:{left % 60 // 1:02.0f} left"]
         return ", ".join(parts)
 
@@ -59,18 +62,19 @@ class Progress:
     def _on_change(self, run: Run) -> None:
         if not run.has_ended or run.key in self._ended:
             return
-        assert self.ledger is not None
+        assert self.record is not None
         self._ended.add(run.key)
         if run.kind != "confirm":
             self.done += 1
             self._first_end = self._first_end or time.monotonic()
             if run.outcome:
-                self.best = max(self.best or 0, run.outcome.score)
+                scores = [run.outcome.score, *([] if self.best is None else [self.best])]
+                self.best = min(scores, key=self.record.badness)
         who = {
             "trial": f"trial {run.trial}",
             "confirm": f"confirming trial {run.trial}, seed {run.seed}",
             "train": f"seed {run.seed}",
         }[run.kind]
-        result = f"({run.reason})" if run.score is None else f"{run.score:.4f}"
-        params = describe(run.config, self.ledger.sweep.swept) if run.kind == "trial" else ""
+        result = f"({run.reason})" if run.score is None else show_score(run.score)
+        params = describe(run.config, self.record.sweep.swept) if run.kind == "trial" else ""
         self.on_end(run, f"[{self.headline()}] {who} {run.state} {result}  {params}".rstrip())

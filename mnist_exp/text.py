@@ -9,6 +9,10 @@ from mnist_exp.errors import InputError
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 NUMBER = re.compile(r"[+-]?\d*\.?\d+([eE][+-]?\d+)?")
+GUESSING = {
+    "classification": "always guessing the largest class",
+    "regression": "always guessing the mean",
+}
 
 
 def decode(content: bytes, path: Path) -> str:
@@ -27,6 +31,18 @@ def decode(content: bytes, path: Path) -> str:
 def spreadsheet_safe(cell: str) -> str:
     """Mark as text a CSV cell that a spreadsheet would run as a formula."""
     return f"'{cell}" if FORMULA.match(cell) and not NUMBER.fullmatch(cell) else cell
+
+
+def show_score(score: float) -> str:
+    """Four decimals, or as many as make sense for a score in a target's own units."""
+    if abs(score) >= 1000:
+        return f"{score:,.0f}"
+    return f"{score:.4f}" if abs(score) >= 0.01 or not score else f"{score:.3g}"
+
+
+def metric_words(name: str) -> str:
+    words = name.removeprefix("val_").replace("_", " ")
+    return {"rmse": "RMSE", "mae": "MAE", "r2": "R²", "roc auc": "ROC AUC"}.get(words, words)
 
 
 def plural(count: int, noun: str) -> str:

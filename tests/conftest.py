@@ -7,7 +7,7 @@ import pytest
 from hypothesis import settings
 
 from mnist_exp.data import idx
-from mnist_exp.training.jobs import WORKER_ENV
+from mnist_exp.trainers.dense.trainer import DenseTrainer
 from tests import servers
 from tests.support import ROOT, Project, free_port
 
@@ -19,11 +19,18 @@ def pytest_configure(config):
     for name in [name for name in os.environ if name.startswith(("MLFLOW_", "MNIST_EXP_"))]:
         if name != "MNIST_EXP_CACHE" or not hasattr(config, "workerinput"):
             del os.environ[name]
-    os.environ.update(WORKER_ENV, MLFLOW_DISABLE_TELEMETRY="true")
+    os.environ.update(DenseTrainer.environment.variables, MLFLOW_DISABLE_TELEMETRY="true")
     if "MNIST_EXP_CACHE" not in os.environ:  # one for the whole run, never the user's
         cache = tempfile.TemporaryDirectory()
         config.add_cleanup(cache.cleanup)
         os.environ["MNIST_EXP_CACHE"] = cache.name
+
+
+def pytest_collection_modifyitems(items):
+    """The fast tier is every test that runs no command and starts no server."""
+    for item in items:
+        if {"project", "digits", "server", "fashion"} & set(item.fixturenames):
+            item.add_marker(pytest.mark.slow)
 
 
 @pytest.fixture

@@ -166,7 +166,10 @@ def assert_mirrored(project, uri, name):
     ]
     for run, record in zip(trials, records, strict=True):
         history = mlflow.get_metric_history(run.info.run_id, "val_accuracy")
-        assert sorted((m.step, m.value) for m in history) == [(p[1], p[5]) for p in record["curve"]]
+        curve = [
+            (examples, values["val_accuracy"]) for _, examples, _, _, values in record["curve"]
+        ]
+        assert sorted((m.step, m.value) for m in history) == curve
 
 
 def python(script, cwd, *args, env=None):

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from mnist_exp import Error, InputError
-from mnist_exp.data import downloads, labels
+from mnist_exp.data import downloads, splits
 from mnist_exp.data.prepare import prepare
 from mnist_exp.spec.sweep import DataSpec
 from tests.servers import http_server
@@ -50,7 +50,7 @@ def test_the_bundled_mnist_has_its_published_checksums():
 def test_a_split_is_stratified_and_loses_no_row(counts, share, seed):
     y = np.repeat(np.arange(len(counts)), counts)
     size = round(share * len(y))
-    rest, taken = labels.split(y, np.arange(len(y)), size, np.random.default_rng(seed))
+    rest, taken = splits.take(y, np.arange(len(y)), size, np.random.default_rng(seed))
     assert sorted([*rest, *taken]) == list(range(len(y)))
     assert set(y[rest]) == set(y[taken]) == set(y)
     assert np.abs(np.bincount(y[taken]) - np.array(counts) * size / len(y)).max() <= 1
@@ -65,7 +65,7 @@ def test_idx_folders(tmp_path, pattern, pack):
         for role, array in (("images", X[::step]), ("labels", Y[::step])):
             (tmp_path / pattern.format(part, role, array.ndim)).write_bytes(pack(idx_bytes(array)))
     prepared = read(tmp_path)
-    assert (prepared.dataset.digest, prepared.inputs["classes"]) == (EXPECTED, ["1", "4", "9"])
+    assert (prepared.dataset.digest, prepared.dataset.inputs.classes) == (EXPECTED, ["1", "4", "9"])
 
 
 @pytest.mark.parametrize(
@@ -160,7 +160,7 @@ def test_two_downloads_at_once_fill_the_cache_which_then_serves_offline(
             folder, _ = threads.map(downloads.fetch, ["fashion-mnist"] * 2)
     assert sorted(path.name for path in folder.iterdir()) == sorted(downloads.FILES)
     monkeypatch.setenv("MNIST_EXP_MIRROR", f"http://127.0.0.1:{free_port()}")
-    assert len(prepare(DataSpec("fashion-mnist")).dataset.train.y) == 54_000
+    assert len(prepare(DataSpec("fashion-mnist")).dataset.splits.train) == 54_000
     with pytest.raises(Error) as error:
         downloads.fetch("kmnist")
     assert all(part in str(error.value) for part in (*downloads.FILES, str(tmp_path / "kmnist")))

@@ -11,13 +11,13 @@ from contextlib import suppress
 import psutil
 import pytest
 
-from tests.support import ROOT, Project, assert_mirrored, client, is_alive, logged, wait_for
+from tests.support import Project, assert_mirrored, client, is_alive, logged, wait_for
 
 SLOW = {"epochs": 81}  # a trial takes a good part of a second
 
 
 def workers_of(process):
-    hosts = [p for p in psutil.Process(process.pid).children() if "training" in str(p.cmdline())]
+    hosts = [p for p in psutil.Process(process.pid).children() if "trainers" in str(p.cmdline())]
     return [worker for host in hosts for worker in host.children() if is_alive(worker)]
 
 
@@ -210,33 +210,3 @@ def test_odd_names_share_a_new_store_which_can_then_be_moved(project, tmp_path):
     assert (
         "<h1>&lt;b&gt;é/[red]100%&lt;/b&gt;</h1>" in (project.path / "out/report.html").read_text()
     )
-
-
-def test_a_store_from_a_newer_release_is_refused_untouched(project):
-    project.store.mkdir()
-    (project.store / "store.json").write_text('{"format": 2}')
-    for command in (["list"], ["sweep", "sweep.yaml"]):
-        assert "newer release" in project.run(*command, code=2).stderr
-    assert [path.name for path in project.store.iterdir()] == ["store.json"]
-
-
-def test_a_store_of_format_1_opens_exports_and_goes_on(project, mnist):
-    shutil.copytree(ROOT / "tests/stores/format-1", project.path, dirs_exist_ok=True)
-    done = project.json("export", "done", "-o", "done")
-    assert (done["state"], done["best"]["confirmed"]["count"]) == ("complete", 1)
-    images = ROOT / "mnist_exp/data/mnist/t10k-images-idx3-ubyte.gz"
-    guesses = [int(row["label"]) for row in project.json("predict", "done", images)["predictions"]]
-    assert (guesses == mnist[1].labels).mean() == pytest.approx(
-        done["best"]["test_accuracy"], abs=1e-3
-    )
-
-    shutil.rmtree(next(project.store.glob("sweeps/done-*")))  # the helpers below expect one sweep
-    status = project.json("export", "tiny", "-o", "out")
-    assert (status["state"], sum(status["trials"].values())) == ("interrupted", 8)
-    before = project.ended()
-    result = project.json("sweep", "tiny.yaml", "--trials", 9)
-    assert (result["state"], len(project.ended())) == ("complete", 9)
-    assert all(
-        run | {"test": None} in [r | {"test": None} for r in project.records()] for run in before
-    )
-    assert_mirrored(project, project.uri, "tiny")

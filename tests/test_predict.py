@@ -2,7 +2,6 @@
 
 import csv
 import io
-import json
 import os
 
 import numpy as np
@@ -11,7 +10,7 @@ from PIL import Image, ImageDraw, ImageOps
 
 from mnist_exp import InputError
 from mnist_exp.data import unlabelled
-from mnist_exp.exports import folder
+from mnist_exp.exports import folder, opening
 from tests.support import python
 from tests.tables import customers
 
@@ -70,7 +69,7 @@ def test_digits_drawn_dark_on_white_come_out_right(digits, project, mnist):
 
 
 def test_what_cannot_be_labelled_is_refused_with_the_cause(digits, tmp_path, mnist):
-    inputs, x = json.loads((digits.path / "out/inputs.json").read_text()), mnist[1].x
+    inputs, x = opening.read(digits.path / "out")[0], mnist[1].x
     Image.new("L", (90, 90), 255).save(tmp_path / "blank.png")
     Image.fromarray(np.random.default_rng(0).integers(256, size=(90, 90), dtype=np.uint8)).save(
         tmp_path / "busy.png"
@@ -149,6 +148,7 @@ def test_a_damaged_manifest_is_named_and_nothing_is_written(tmp_path, content):
 
 @pytest.mark.parametrize("exists", [False, True])
 def test_an_export_cut_short_at_any_step_never_passes_for_whole(tmp_path, exists):
+    interrupted = 0
     for step in range(1, 20):
         target = tmp_path / str(step)
         if exists:
@@ -166,8 +166,11 @@ def test_an_export_cut_short_at_any_step_never_passes_for_whole(tmp_path, exists
             try:
                 folder.write(target, SECOND)
             except KeyboardInterrupt:
-                assert step < 16
+                interrupted += 1
         if target.exists() and not folder.is_torn(target):
             assert len({(target / name).read_bytes() for name in folder.NAMES}) == 1
         folder.write(target, SECOND)
         assert {path.name for path in target.iterdir()} == {*folder.NAMES, folder.MANIFEST}
+    # Each file is staged; then the folder is renamed, or marked and each file moved in.
+    files = len(folder.NAMES) + 1
+    assert interrupted == (2 * files + 1 if exists else files)

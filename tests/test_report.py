@@ -2,18 +2,15 @@ import re
 
 import numpy as np
 import pytest
-from msgspec.structs import replace
 
 from mnist_exp.report import advice, page
 from mnist_exp.search import study
-from mnist_exp.spec import loader
-from mnist_exp.store.records import Winner
-from mnist_exp.training.model import Model
-from tests.records import history_of, run_of
+from mnist_exp.store.records import Assessment
+from mnist_exp.tasks.errors import Confusion
+from tests.records import history_of, load, result_of, run_of
 from tests.support import SPACE
 
-SPEC = loader.load({"name": "<script>alert(1)</script>", "params": SPACE})
-MODEL = Model([], np.ones(1, bool), np.zeros(1), np.ones(1))
+SPEC = load({"name": "<script>alert(1)</script>", "params": SPACE})
 
 
 def config(rate=0.01, width=16):
@@ -41,10 +38,9 @@ def test_few_and_many_trials_and_classes(trials, classes):
     ]
     history = history_of(SPEC, runs, [f"<i>$_{n}$" for n in range(classes)])
     confusion = (np.eye(classes, dtype=int) * 9 + np.eye(classes, k=1, dtype=int)).tolist()
-    history.sweep = replace(
-        history.sweep, winner=Winner(runs[0].key, [runs[0].key], confusion=confusion)
-    )
-    html = page.render(history, MODEL, study.importance(history))
+    assessment = Assessment(0.5, Confusion(confusion, []))
+    history.result = result_of(history, runs[0], assessment=assessment)
+    html = page.render(history, None, study.importance(history))
     assert html.count("<td>complete</td>") == trials
     assert "<script>" not in html and "<i>" not in html and "&lt;i&gt;$_1$" in html
 
@@ -67,7 +63,7 @@ def test_advice_follows_from_the_trials():
     )
     diverged = [run_of(n, config(n / 100), None) for n in (5, 6, 7)]
     assert "All 3 trials with learning_rate of 0.05 or more diverged" in say(*calm, *diverged)
-    assert "still rising" in say(run_of(0, config(), 0.9, curve=[0.7, 0.8, 0.9]))
+    assert "still improving" in say(run_of(0, config(), 0.9, curve=[0.7, 0.8, 0.9]))
     assert "Trials 0 and 2 are too close" in say(*calm, run_of(2, config(0.03), 0.898))
 
     sized = [
@@ -76,10 +72,3 @@ def test_advice_follows_from_the_trials():
         run_of(2, config(width=9), 0.8),
     ]
     assert advice.smallest_within_noise(history_of(SPEC, sized)).trial == 1
-
-
-def test_noise_follows_the_metric():
-    history = history_of(SPEC, [])  # 900 and 100 validation examples
-    assert advice.noise(history, 0.5) == pytest.approx((0.25 / 1000) ** 0.5)
-    history.sweep = replace(history.sweep, metric="val_balanced_accuracy")
-    assert advice.noise(history, 0.5) == pytest.approx((0.25 / 900 + 0.25 / 100) ** 0.5 / 2)

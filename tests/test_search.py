@@ -8,15 +8,14 @@ from mnist_exp.search import study
 from mnist_exp.search.confirming import Confirming
 from mnist_exp.search.halving import Halving
 from mnist_exp.search.sampler import Sampler
-from mnist_exp.spec import loader
-from tests.records import history_of, run_of
+from tests.records import history_of, load, run_of
 from tests.support import SPACE
 
 
 def search(file, count, score):
     """`score` of a config: None diverges."""
-    spec, runs = loader.load(file), []
-    sampler = Sampler(spec, 12, lambda: runs)
+    spec, runs = load(file), []
+    sampler = Sampler(spec, "maximize", lambda: runs, {})
     for number in range(count):
         config, protected = sampler.draw(number)
         assert spec.space.locate(config) is not None
@@ -39,14 +38,17 @@ def test_tpe_is_not_drawn_to_poor_trials_that_passed_unseen():
     for number, run in enumerate(runs):
         if run.params["learning_rate"] < 0.005:
             runs[number] = replace(run, state="pruned", outcome=None, rungs={2: 0.9 + number / 1e3})
-    spec = loader.load({"params": SPACE})
-    rates = [Sampler(spec, 12, lambda: runs).draw(n)[0]["learning_rate"] for n in range(40, 60)]
+    spec = load({"params": SPACE})
+    rates = [
+        Sampler(spec, "maximize", lambda: runs, {}).draw(n)[0]["learning_rate"]
+        for n in range(40, 60)
+    ]
     assert sum(rate < 0.005 for rate in rates) >= 15
 
 
 def test_in_a_hurry_most_configs_are_new_mixes_of_recent_proposals():
     spec, runs = search({"params": SPACE}, 40, lambda config: -config["learning_rate"])
-    sampler = Sampler(spec, 12, lambda: runs)
+    sampler = Sampler(spec, "maximize", lambda: runs, {})
     calm = [sampler.draw(number)[0] for number in range(40, 56)]
     hurried = [sampler.draw(number, in_a_hurry=True)[0] for number in range(56, 116)]
     assert all(spec.space.locate(config) for config in hurried)
@@ -57,7 +59,7 @@ def test_in_a_hurry_most_configs_are_new_mixes_of_recent_proposals():
 
 def test_a_continued_sweep_draws_anew():
     spec, runs = search({"params": SPACE, "sampler": "random"}, 5, lambda config: 0.5)
-    later = Sampler(spec, 12, lambda: runs).draw(5)[0]
+    later = Sampler(spec, "maximize", lambda: runs, {}).draw(5)[0]
     assert later["learning_rate"] not in {run.params["learning_rate"] for run in runs}
 
 
@@ -75,11 +77,11 @@ def test_start_from_goes_first_once_and_the_rest_is_drawn():
     assert [run.protected for run in runs] == [True, True, False]
     assert runs[0].params["hidden_sizes"] == (9, 30)
     assert (runs[1].params["optimizer"], runs[1].params["learning_rate"]) == ("sgd", 0.5)
-    assert Sampler(spec, 12, lambda: runs[:1]).starts == [{"learning_rate": 0.5}]
+    assert Sampler(spec, "maximize", lambda: runs[:1], {}).starts == [{"learning_rate": 0.5}]
 
 
 def test_halving_lets_the_first_few_and_then_the_best_third_go_on():
-    halving, base = Halving([], top=3), run_of(0, {}, 0.5)
+    halving, base = Halving(history_of(load({}), []), top=3), run_of(0, {}, 0.5)
 
     def verdicts(*scores):
         return [halving.goes_on(replace(base, rungs={2: score}), 2) for score in scores]
@@ -92,7 +94,7 @@ def test_halving_lets_the_first_few_and_then_the_best_third_go_on():
 
 
 def confirm(trial_scores, fresh_scores):
-    spec = loader.load({"params": SPACE, "confirm": {"top": 2, "seeds": 2}})
+    spec = load({"params": SPACE, "confirm": {"top": 2, "seeds": 2}})
     trials = [run_of(n, {"epochs": n}, score) for n, score in enumerate(trial_scores)]
     history = history_of(spec, trials)
     confirming = Confirming(spec, history)
@@ -105,12 +107,12 @@ def confirm(trial_scores, fresh_scores):
 
 def test_the_best_mean_on_fresh_seeds_wins_with_its_first_run():
     confirming, history = confirm([0.99, 0.95, 0.5], {0: [0.96, 0.9], 1: [0.93, 0.95]})
-    winner = history.runs[confirming.winner().run]
+    winner = history.runs[confirming.winner().runs[0]]
     assert (winner.kind, winner.trial, winner.seed) == ("confirm", 1, confirming.seeds[0])
 
 
 def test_a_config_that_diverges_on_a_fresh_seed_is_out():
     confirming, history = confirm([0.99, 0.95, 0.5], {0: [0.99, None], 1: [0.9, 0.9]})
-    assert history.runs[confirming.winner().run].trial == 1
+    assert history.runs[confirming.winner().runs[0]].trial == 1
     confirming, _ = confirm([0.99, 0.95, 0.5], {0: [0.99, None], 1: [None, 0.9]})
     assert Counter(run.trial for run in confirming.finalists()) == {0: 1, 1: 1, 2: 1}

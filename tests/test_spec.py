@@ -4,11 +4,15 @@ from hypothesis import strategies as st
 
 from mnist_exp import InputError
 from mnist_exp.cli.options import overrides
+from mnist_exp.portable.predictor import Inputs
 from mnist_exp.spec import loader, template
-from mnist_exp.spec.params import PARAMS
 from mnist_exp.spec.ranges import Choices, Range
-from mnist_exp.spec.space import stored_space
+from mnist_exp.spec.space import parse_space
 from mnist_exp.text import decode
+from mnist_exp.trainers.dense.params import PARAMS
+from mnist_exp.trainers.dense.trainer import DenseTrainer
+from tests import records
+from tests.inline import setup_of
 from tests.support import ROOT
 
 RICH = """\
@@ -28,7 +32,7 @@ def load(tmp_path):
     def load(content, *settings, **options):
         path = tmp_path / "mine.yaml"
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return loader.load(path, overrides=overrides(list(settings)), **options)
+        return records.load(path, overrides=overrides(list(settings)), **options)
 
     return load
 
@@ -53,8 +57,7 @@ def load(tmp_path):
         ("params:\n  epochs: 2\n  steps: 9", ["line 3", "Keep one"]),
         ("params:\n  activation: rellu", ["Did you mean `relu`"]),
         ("params:\n  activation: {choices: []}", ["empty"]),
-        ("params:\n  hidden_sizes: [900000, 900000]", ["line 2", "GB of memory", "narrower"]),
-        ("params:\n  dropout: {by: loss, cases: {mse: 0}}", ["Add: cross_entropy"]),
+        ("params:\n  dropout: {by: keep, cases: {last: 0}}", ["Add: best"]),
         ("params:\n  optimizer: {by: momentum, cases: {0.9: sgd}}", ["depend on each other"]),
         ("sampler: grid\nparams:\n  dropout: {low: 0, high: 0.5}", ["`step` or `choices`"]),
         ("start_from: [{dropout: 0.9}]\nparams:\n  dropout: {low: 0, high: 0.5}", ["outside"]),
@@ -137,10 +140,10 @@ def test_a_grid_has_each_config_once_and_no_param_without_effect(load):
 def test_what_is_drawn_fits_the_stored_space_and_not_an_edited_one(data):
     import yaml
 
-    spec = loader.load(yaml.safe_load(RICH))
+    spec = records.load(yaml.safe_load(RICH))
     config = spec.space.draw(lambda axis: data.draw(st.sampled_from(list(axis.leaf.points()))))
-    assert stored_space(spec.as_yaml(), {}).locate(config) is not None
-    edited = stored_space(spec.as_yaml().replace("[8, 16]", "[8, 24]"), {})
+    assert parse_space(spec.as_yaml(), PARAMS).locate(config) is not None
+    edited = parse_space(spec.as_yaml().replace("[8, 16]", "[8, 24]"), PARAMS)
     assert (edited.locate(config) is None) == (16 in config["hidden_sizes"])
     assert spec.space.locate({**config, "epochs": 11}) is None
 
@@ -148,11 +151,16 @@ def test_what_is_drawn_fits_the_stored_space_and_not_an_edited_one(data):
 @given(st.text(alphabet="ab:{}[],-&*!|>'\"#% \n\t0.e", max_size=40))
 def test_no_text_brings_any_other_error(text):
     try:
-        spec = loader.load({}, overrides=overrides([f"params.hidden_sizes={text}"]))
+        spec = records.load({}, overrides=overrides([f"params.hidden_sizes={text}"]))
     except InputError as error:
         assert "--set" in str(error)
     else:
         assert "hidden_sizes" in spec.space.forms
+
+
+def test_a_network_too_large_for_memory_is_refused():
+    with pytest.raises(InputError, match=r"params.hidden_sizes.* GB of memory .* narrower"):
+        setup_of({"params": {"hidden_sizes": [900_000, 900_000]}})
 
 
 def test_a_no_break_space_is_named(load):
@@ -167,11 +175,13 @@ def test_a_stepped_range_ends_on_a_step(load):
 
 @pytest.mark.parametrize("name", loader.bundled())
 def test_bundled_files_load(name):
-    assert loader.load(name).name == name
+    assert records.load(name).name == name
 
 
 def test_the_template_and_the_docs_list_every_param(load):
-    text = template.render({"train": "mnist"}, template.suggested(54_000, is_image=True))
+    images = Inputs(task="classification", classes=[], image=[28, 28, 1])
+    suggested = DenseTrainer.suggested_space(54_000, images)
+    text = template.render({"train": "mnist"}, list(PARAMS.values()), suggested, ["a", "b"])
     assert load(text).space.swept
     assert all(f" {name}:" in text for name in PARAMS)
-    assert template.params_table() in (ROOT / "docs/sweep-file.md").read_text()
+    assert template.params_table(PARAMS) in (ROOT / "docs/sweep-file.md").read_text()

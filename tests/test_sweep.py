@@ -22,7 +22,8 @@ from tests.support import BIN, ROOT, assert_mirrored, client, logged, python
 def test_a_sweep_prints_its_winner_and_nothing_from_the_libraries(digits):
     best, lines = digits.summary["best"], digits.result.stderr.splitlines()
     assert lines[0] == f"Sweep `sweep` logs to {digits.uri}"
-    assert all(re.match(r"\[\d+/10 done", line) for line in lines[1:]), lines
+    assert lines[1].startswith("The task is classification")
+    assert all(re.match(r"\[\d+/10 done", line) for line in lines[2:]), lines
     for part in (f"Winner: trial {best['trial']}", f"{best['test_accuracy']:.4f}", "Mattered most"):
         assert part in digits.result.stdout
     counts = digits.summary["trials"]
@@ -46,13 +47,9 @@ def test_each_trial_is_in_mlflow_under_the_documented_names(digits, tmp_path):
             "seed",
         } <= run.data.params.keys()
         assert "momentum" not in run.data.params
-        assert run.data.metrics.keys() == {
-            "train_loss",
-            "val_loss",
-            "val_accuracy",
-            "epoch",
-            "score",
-        }
+        usual = {"train_loss", "val_loss", "val_accuracy", "val_log_loss", "epoch", "score"}
+        assert usual <= run.data.metrics.keys()
+        assert ("val_roc_auc" in run.data.metrics) == (tags["state"] == "complete")
         epochs = mlflow.get_metric_history(number, "epoch")
         assert len(epochs) >= 4 and all(m.step == round(m.value * 3600) for m in epochs)
         assert {each.path for each in mlflow.list_artifacts(number)} == {
@@ -208,6 +205,7 @@ def test_shell_completion_offers_files_and_sweeps(digits):
     assert complete("mnist-exp status s") == ["sweep"]
 
 
+@pytest.mark.slow
 def test_the_wheel_holds_the_data_its_credit_and_the_sweeps(tmp_path):
     command = [sys.executable, "-m", "hatchling", "build", "--target", "wheel", "-d", tmp_path]
     subprocess.run(command, cwd=ROOT, check=True, capture_output=True)

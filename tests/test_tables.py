@@ -8,6 +8,7 @@ import pytest
 from mnist_exp import InputError
 from mnist_exp.data import unlabelled
 from mnist_exp.data.prepare import prepare
+from mnist_exp.portable.predictor import DateColumn
 from mnist_exp.spec.sweep import DataSpec
 from tests.tables import customers
 
@@ -40,20 +41,19 @@ def changed(row, column, value):
 
 def test_each_kind_of_column(read):
     prepared = read(CLEAN)
-    columns = {column["name"]: column for column in prepared.inputs["columns"]}
+    columns = {column.name: column for column in prepared.dataset.inputs.columns}
     assert list(columns) == ["age", "spend", "plan", "joined", "active"]
-    assert (prepared.inputs["label"], prepared.inputs["id"]) == ("churn", "customer_id")
-    assert sorted(columns["plan"]["values"]) == ["basic", "café", "pro plus"]
-    assert (columns["joined"]["kind"], columns["spend"]["flag"]) == ("date", True)
+    assert (prepared.dataset.inputs.label, prepared.dataset.inputs.id) == ("churn", "customer_id")
+    assert sorted(columns["plan"].values) == ["basic", "café", "pro plus"]
+    assert (type(columns["joined"]), columns["spend"].flag) == (DateColumn, True)
     assert any("customer_id" in note for note in prepared.notes)
 
     data = prepared.dataset
-    spend, is_gap = data.train.x[:, 1], data.train.x[:, 2] == 1
+    spend, is_gap = data.x[data.splits.train, 1], data.x[data.splits.train, 2] == 1
     assert spend[is_gap] == pytest.approx(np.median(spend[~is_gap]))  # of the training rows alone
-    assert data.mean == pytest.approx(data.train.x.mean(0), abs=1e-3)
-    assert [len(part.y) for part in (data.train, data.validation, data.test)] == [194, 22, 24]
-    for part in (data.validation, data.test):
-        assert part.y.mean() == pytest.approx((FRAME.churn == "yes").mean(), abs=0.03)
+    assert [len(rows) for rows in data.splits.parts().values()] == [194, 22, 24]
+    for rows in (data.splits.validation, data.splits.test):
+        assert data.y[rows].mean() == pytest.approx((FRAME.churn == "yes").mean(), abs=0.03)
 
 
 SAME = {
@@ -122,7 +122,11 @@ def test_a_row_counter_of_any_name_is_no_feature(read, counter):
         (CLEAN.replace("age", "plan"), {}, ["2 columns are named `plan`"]),
         (CLEAN.replace("churn", "left"), {}, ["which column", "`plan`", "`left`"]),
         (CLEAN, {"label": "chrun"}, ["Did you mean `churn`"]),
-        (FRAME.dropna().to_csv(index=False), {"label": "spend"}, ["looks continuous"]),
+        (
+            FRAME.dropna().to_csv(index=False),
+            {"label": "spend", "task": "classification"},
+            ["too many classes"],
+        ),
         (
             FRAME.assign(joined=["01/02/2024", "03/04/2024"] * 120).to_csv(),
             {},
@@ -159,8 +163,8 @@ def test_a_test_file_is_matched_by_name(read, tmp_path):
 
 def test_labels_may_start_anywhere_and_categories_have_a_cap(read):
     frame = pd.DataFrame({"town": [f"t{n % 70}" for n in range(700)], "label": [10, 2, 7, 2] * 175})
-    inputs = read(frame.to_csv(index=False)).inputs
-    assert (inputs["classes"], len(inputs["columns"][0]["values"])) == (["2", "7", "10"], 50)
+    inputs = read(frame.to_csv(index=False)).dataset.inputs
+    assert (inputs.classes, len(inputs.columns[0].values)) == (["2", "7", "10"], 50)
 
 
 @pytest.mark.parametrize("header", [True, False])
@@ -169,7 +173,7 @@ def test_mnist_as_csv_reads_as_the_images(read, mnist, header):
     frame = pd.DataFrame(x.reshape(700, -1)).add_prefix("pixel")
     frame.insert(0, "label", y)
     prepared = read(frame.to_csv(index=False, header=header), "digits.csv")
-    assert prepared.inputs["image"] == [28, 28, 1]
+    assert prepared.dataset.inputs.image == [28, 28, 1]
     assert prepared.dataset.digest == prepare(DataSpec(), (x, y)).dataset.digest
 
 
@@ -179,8 +183,8 @@ def test_new_rows_get_the_preprocessing_of_training(read, tmp_path):
     prepared = read(CLEAN, test=str(test))
     new = FRAME.iloc[:2, ::-1].drop(columns="churn").assign(plan=[FRAME.plan[0], "unheard of"])
     new.to_csv(tmp_path / "new.csv", sep=";", decimal=",", index=False)
-    batch = unlabelled.read([tmp_path / "new.csv"], prepared.inputs)
-    expected = prepared.dataset.test.x[:2].copy()
+    batch = unlabelled.read([tmp_path / "new.csv"], prepared.dataset.inputs)
+    expected = prepared.dataset.x[prepared.dataset.splits.test[:2]]
     expected[1, 3:6] = 0
     np.testing.assert_array_equal(batch.x, expected)
     assert batch.ids == list(FRAME.customer_id[:2])
@@ -189,8 +193,10 @@ def test_new_rows_get_the_preprocessing_of_training(read, tmp_path):
 def test_a_gap_in_new_rows_is_filled_even_where_training_had_none(read, tmp_path):
     prepared = read(CLEAN)
     FRAME.head(3).assign(age=[30, None, 40]).to_csv(tmp_path / "new.csv", index=False)
-    ages = unlabelled.read([tmp_path / "new.csv"], prepared.inputs).x[:, 0]
-    assert ages == pytest.approx([30, np.median(prepared.dataset.train.x[:, 0]), 40], abs=0.5)
+    ages = unlabelled.read([tmp_path / "new.csv"], prepared.dataset.inputs).x[:, 0]
+    assert ages == pytest.approx(
+        [30, np.median(prepared.dataset.x[prepared.dataset.splits.train, 0]), 40], abs=0.5
+    )
 
 
 def test_an_archive_that_unpacks_past_the_limit_is_refused(read, monkeypatch):

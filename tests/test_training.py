@@ -5,37 +5,50 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from sklearn import metrics
 
-from mnist_exp.data.prepare import prepare
-from mnist_exp.spec import loader
-from mnist_exp.spec.sweep import DataSpec
-from mnist_exp.training import jobs, randomness, scores
-from mnist_exp.training.jobs import Leg, keras_file, run_leg
-from mnist_exp.training.model import Model
-from mnist_exp.training.plan import Plan
+from mnist_exp.portable import serving
+from mnist_exp.trainers.dense import randomness
+from mnist_exp.trainers.dense.network import Network
+from mnist_exp.trainers.plan import Plan
+from mnist_exp.trainers.protocol import Leg
+from tests.inline import setup_of
 from tests.support import blobs
 
 X, Y = blobs(230)
-DATA = prepare(DataSpec(), (X[Y != 2] + 3, (np.arange(154) % 5).clip(0, 2))).dataset
+CLASSES = X[Y != 2] + 3, (np.arange(154) % 5).clip(0, 2)
+QUANTITY = CLASSES[0], 40 * CLASSES[0][:, 0].astype(float) ** 2
 BASE = {"hidden_sizes": [7, 5], "batch_size": 32, "epochs": 3, "keep": "last", "init_stddev": 0.3}
 
 
-def config_of(**params):
-    space = loader.load({"params": BASE | params}).space
-    return space.with_defaults(scaling="standard", class_weight="none").only()
+class Trial:
+    def __init__(self, arrays=CLASSES, data=None, **params):
+        file = {"params": BASE | params, "data": data or {}}
+        self.setup = setup_of(
+            file | ({} if arrays is QUANTITY else {"metric": "val_accuracy"}), arrays
+        )
+        self.trainer, self.data = self.setup.trainer, self.setup.data
+        self.config = self.setup.spec.space.only()
+        self.steps = self.trainer.plan(self.config).steps
+        x = self.data.flat[self.data.splits.train]
+        self.x, self.y = (x - x.mean(0)) / (x.std(0) + 1e-30), self.data.y[self.data.splits.train]
+
+    def first_weights(self):
+        return list(
+            Network.of(self.config).init(self.config, 12, self.data.task.outputs, 1).values()
+        )
+
+    def train(self, cuts=(), between=lambda: None):
+        self.state, self.points = None, []
+        for stop in (*cuts, self.steps):
+            self.report, self.state = self.trainer.run_leg(Leg(self.config, 1, stop), self.state)
+            self.points += self.report.points
+            between()
+        return list(self.state.weights.values()) if self.state else None
 
 
-def train(config, cuts=(), data=DATA, seed=1):
-    state, points = None, []
-    for stop in (*cuts, Plan.of(config, data).steps):
-        report, state = run_leg(data, Leg(config, seed, "val_accuracy", stop), state)
-        points += report.points
-    return report, state, points
-
-
-def keras_twin(config):
-    steps, rate = Plan.of(config, DATA).steps, config["learning_rate"]
+def keras_twin(trial):
+    config, steps, outputs = trial.config, trial.steps, trial.data.task.outputs
+    rate = config["learning_rate"]
     if config["schedule"] == "cosine":
         warm = round(config["warmup"] * steps)
         warmup = {"warmup_target": rate, "warmup_steps": warm} if warm else {}
@@ -48,7 +61,11 @@ def keras_twin(config):
         "adagrad": lambda: keras.optimizers.Adagrad(**options),
     }[config["optimizer"]]()
     loss = {
-        "cross_entropy": keras.losses.CategoricalCrossentropy(True, config["label_smoothing"]),
+        "cross_entropy": keras.losses.CategoricalCrossentropy(
+            True, config.get("label_smoothing", 0)
+        ),
+        "mae": keras.losses.MeanAbsoluteError(),
+        "huber": keras.losses.Huber(),
         "mse": keras.losses.MeanSquaredError(),
         "quadratic": lambda y, out: (
             keras.losses.mean_squared_error(y, keras.ops.sigmoid(out)) * 1.5
@@ -59,9 +76,9 @@ def keras_twin(config):
         keras.layers.Dense(width, config["activation"], kernel_constraint=limit)
         for width in config["hidden_sizes"]
     ]
-    model = keras.Sequential([keras.Input((12,)), *hidden, keras.layers.Dense(3)])
+    model = keras.Sequential([keras.Input((12,)), *hidden, keras.layers.Dense(outputs)])
     model.compile(optimizer, loss, run_eagerly=True)
-    model.set_weights(randomness.first_weights(config, 12, 3, seed=1))
+    model.set_weights(trial.first_weights())
     return model
 
 
@@ -89,21 +106,26 @@ def keras_twin(config):
         },
         {"max_norm": 0.6, "bias_init": "like_weights", "learning_rate": 0.02},
         {"hidden_sizes": [], "learning_rate": 0.02},
+        *(
+            {"target_scaling": "standard", "loss": name, "optimizer": "sgd"}
+            for name in ("mse", "mae", "huber")
+        ),
     ],
     ids=str,
 )
 def test_weights_and_loss_match_keras(params):
-    config = config_of(shuffle=False, **params)
-    twin, y = keras_twin(config), DATA.train.y
-    x = (DATA.train.x - DATA.train.x.mean(0)) / DATA.train.x.std(0)
-    weights = (len(y) / 3 / np.bincount(y))[y] if config["class_weight"] == "balanced" else None
-    history = twin.fit(x, np.eye(3)[y], 32, 3, 0, shuffle=False, sample_weight=weights).history
-    _, state, points = train(config)
-    first = randomness.first_weights(config, 12, 3, seed=1)
-    assert np.abs(state.weights[0] - first[0]).max() > 1e-3
-    for ours, theirs in zip(state.weights, twin.get_weights(), strict=True):
+    is_regression = "target_scaling" in params
+    trial = Trial(QUANTITY if is_regression else CLASSES, shuffle=False, **params)
+    twin, y = keras_twin(trial), trial.y
+    targets = ((y - y.mean()) / y.std())[:, None] if is_regression else np.eye(3)[y]
+    shares = (len(y) / 3 / np.bincount(y))[y] if "class_weight" in params else None
+    history = twin.fit(trial.x, targets, 32, 3, 0, shuffle=False, sample_weight=shares).history
+    weights = trial.train()
+    assert np.abs(weights[0] - trial.first_weights()[0]).max() > 1e-3
+    for ours, theirs in zip(weights, twin.get_weights(), strict=True):
         np.testing.assert_allclose(ours, theirs, atol=2e-5)
-    np.testing.assert_allclose([point.train_loss for point in points], history["loss"], rtol=1e-4)
+    losses = [point.values["train_loss"] for point in trial.points]
+    np.testing.assert_allclose(losses, history["loss"], rtol=1e-4)
 
 
 NOISY = {"dropout": 0.3, "input_dropout": 0.2, "input_noise": 0.1, "schedule": "cosine"}
@@ -112,36 +134,36 @@ NOISY = {"dropout": 0.3, "input_dropout": 0.2, "input_noise": 0.1, "schedule": "
 @settings(max_examples=25)
 @given(st.sets(st.integers(1, 23), max_size=5), st.sampled_from(["best", "last"]))
 def test_cutting_a_trial_into_legs_changes_no_bit(cuts, keep):
-    config = config_of(**NOISY, epochs=6, keep=keep, learning_rate=0.1)
-    whole, state, _ = train(config)
-    train(config_of(hidden_sizes=[3, 9]))  # another trial uses the same variables in between
-    cut, cut_state, _ = train(config, sorted(cuts))
-    assert cut.outcome == whole.outcome
-    assert [w.tobytes() for w in cut_state.weights] == [w.tobytes() for w in state.weights]
+    whole, cut = (Trial(**NOISY, epochs=6, keep=keep, learning_rate=0.1) for _ in range(2))
+    other = Trial(hidden_sizes=[3, 9], epochs=1)  # it takes over the same variables between legs
+    weights, cut_weights = whole.train(), cut.train(sorted(cuts), between=other.train)
+    assert cut.report.outcome == whole.report.outcome
+    assert [w.tobytes() for w in cut_weights] == [w.tobytes() for w in weights]
 
 
-def test_dropout_and_noise_have_the_gradient_that_a_tape_gives():
+def test_dropout_and_noise_reach_the_gradient():
     import tensorflow as tf
 
-    config = config_of(
+    trial = Trial(
         **NOISY, epochs=1, batch_size=1000, optimizer="sgd", learning_rate=1.0, shuffle=False
     )
-    count = len(DATA.train.y)
-    pools, starts = randomness.pools(config, count, 12, 1), randomness.windows(2, 1, 1, 0)[0]
+    count = len(trial.y)
+    pools, starts = (
+        randomness.reserves(trial.config, count, 12, 1),
+        randomness.windows(2, 1, 1, 0)[0],
+    )
 
     def window(pool, index, width):
         return pools[pool][starts[index] :][: count * width].reshape(count, width)
 
-    first = [tf.Variable(each) for each in randomness.first_weights(config, 12, 3, 1)]
+    first = [tf.Variable(each) for each in trial.first_weights()]
     with tf.GradientTape() as tape:
-        x = (DATA.train.x - DATA.mean) / DATA.deviation * window(0, 0, 12) + window(2, 1, 12)
+        x = trial.x * window(0, 0, 12) + window(2, 1, 12)
         x = tf.nn.relu(x @ first[0] + first[1]) * window(1, 2, 7)
         x = tf.nn.relu(x @ first[2] + first[3]) * window(1, 3, 5)
-        losses = tf.nn.sparse_softmax_cross_entropy_with_logits(
-            DATA.train.y, x @ first[4] + first[5]
-        )
+        losses = tf.nn.sparse_softmax_cross_entropy_with_logits(trial.y, x @ first[4] + first[5])
         loss = tf.reduce_mean(losses)
-    trained = train(config)[1].weights
+    trained = trial.train()
     for after, before, gradient in zip(trained, first, tape.gradient(loss, first), strict=True):
         np.testing.assert_allclose(after, before - gradient, atol=1e-5)
     assert [(pools[0] == 0).mean(), (pools[1] == 0).mean()] == pytest.approx([0.2, 0.3], abs=0.005)
@@ -149,21 +171,22 @@ def test_dropout_and_noise_have_the_gradient_that_a_tape_gives():
 
 
 def test_keep_best_keeps_the_best_epoch():
-    report, _, points = train(config_of(epochs=12, keep="best", learning_rate=0.1))
-    best = max(point.val_accuracy for point in points)
-    assert report.outcome.val_accuracy == best > points[-1].val_accuracy
-    assert [point.examples for point in points] == [len(DATA.train.y) * n for n in range(1, 13)]
+    trial = Trial(epochs=12, keep="best", learning_rate=0.1)
+    trial.train()
+    scores = [point.values["val_accuracy"] for point in trial.points]
+    assert trial.report.outcome.score == max(scores) > scores[-1]
+    assert [point.examples for point in trial.points] == [len(trial.y) * n for n in range(1, 13)]
 
 
 def test_divergence_is_reported():
-    report, state, _ = train(config_of(optimizer="sgd", loss="mse", learning_rate=1e6))
-    assert "finite" in report.diverged
-    assert state is None
+    trial = Trial(optimizer="sgd", loss="mse", learning_rate=1e6)
+    assert trial.train() is None and "finite" in trial.report.diverged
 
 
 def test_first_weights():
     def draw(**params):
-        return randomness.first_weights(config_of(hidden_sizes=[300], **params), 500, 200, 0)
+        config = Trial(hidden_sizes=[300], **params).config
+        return list(Network.of(config).init(config, 500, 200, 0).values())
 
     cut, plain = (
         draw(init_stddev=0.1),
@@ -179,7 +202,7 @@ def test_first_weights():
 
 def test_rungs():
     def rungs(epochs, per_epoch=100, min_epochs=0):
-        return Plan(per_epoch, 1, epochs * per_epoch, 1, 1).rungs(min_epochs)
+        return Plan(per_epoch, 1, epochs * per_epoch, 1, 1, 1).rungs(min_epochs)
 
     assert rungs(9) == {100: 2, 300: 1}
     assert rungs(81) == {100: 4, 300: 3, 900: 2, 2700: 1}
@@ -188,33 +211,34 @@ def test_rungs():
     assert rungs(9, min_epochs=5) == {500: 1}
 
 
-@given(st.integers(2, 5), st.integers(0, 1000))
-def test_metrics_match_scikit_learn(classes, seed):
-    rng = np.random.default_rng(seed)
-    y = np.concatenate([np.arange(classes), rng.integers(classes, size=40)])
-    outputs = rng.normal(size=(12, classes))[rng.integers(12, size=len(y))]  # with ties
-    p = scores.probabilities(outputs, 1)
-    auc = metrics.roc_auc_score(y, p[:, 1] if classes == 2 else p, multi_class="ovr")
-    assert scores.roc_auc(outputs, y) == pytest.approx(auc)
-    balanced = metrics.balanced_accuracy_score(y, outputs.argmax(1))
-    assert scores.balanced_accuracy(outputs, y) == pytest.approx(balanced)
+def exported_and_trained_predictions(trial):
+    trial.train()
+    saved, calibration = (
+        trial.trainer.save(trial.config, trial.state),
+        trial.report.outcome.calibration,
+    )
+    network = trial.trainer.keras_model(trial.config, saved, trial.data.inputs, calibration)
+    exported = serving.run_network(network, trial.data.x[trial.data.splits.test])
+    return exported, trial.trainer.test_predictions(trial.config, saved, calibration)
+
+
+@pytest.mark.parametrize("target_scaling", ["standard", "log"])
+def test_the_keras_model_predicts_a_quantity_as_training_does(target_scaling):
+    exported, trained = exported_and_trained_predictions(
+        Trial(QUANTITY, target_scaling=target_scaling)
+    )
+    np.testing.assert_allclose(exported, trained, rtol=1e-4)
 
 
 @pytest.mark.parametrize(
     ("loss", "scaling"), [("cross_entropy", "root"), ("mse", "unit"), ("quadratic", "standard")]
 )
-def test_the_keras_model_is_as_sure_as_it_is_right(loss, scaling, mnist, tmp_path):
+def test_the_keras_model_is_as_sure_as_it_is_right(loss, scaling, mnist):
     x, y = mnist[0].x, mnist[0].labels
-    data = prepare(
-        DataSpec(validation=2000), ((x[:8000], y[:8000]), (x[-3000:], y[-3000:]))
-    ).dataset
-    config = config_of(
-        loss=loss, hidden_sizes=[48], init_stddev="auto", learning_rate=0.003, scaling=scaling
-    )
-    report, state, _ = train(config, data=data)
-    model = Model.of(state.weights, data, scaling)
-    (tmp_path / "m.keras").write_bytes(keras_file(None, config, model, report.outcome.temperature))
-    p = keras.saving.load_model(tmp_path / "m.keras")(x[-3000:].reshape(3000, -1)).numpy()
+    arrays = (x[:8000], y[:8000]), (x[-3000:], y[-3000:])
+    params = {"hidden_sizes": [48], "init_stddev": "auto", "learning_rate": 0.003}
+    trial = Trial(arrays, {"validation": 2000}, loss=loss, scaling=scaling, **params)
+    p, trained = exported_and_trained_predictions(trial)
+    np.testing.assert_allclose(p, trained, atol=1e-4)
     accuracy = (p.argmax(1) == y[-3000:]).mean()
-    assert accuracy == scores.accuracy(jobs.test_outputs(data, config, model), data.test.y) > 0.88
-    assert p.max(1).mean() == pytest.approx(accuracy, abs=0.025)
+    assert accuracy > 0.88 and p.max(1).mean() == pytest.approx(accuracy, abs=0.025)

@@ -1,12 +1,12 @@
 """The command line: arguments in, text out. Heavy libraries are imported inside the commands."""
 
 import errno
-import io
 import logging
 import os
 import signal
 import sys
 
+from mnist_exp.cli.streams import outlive_readers
 from mnist_exp.errors import Error
 
 INTERRUPTED = 130
@@ -20,14 +20,20 @@ def _interrupt(*_: object) -> None:
     raise KeyboardInterrupt
 
 
+def _hang_up(*_: object) -> None:
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)  # the shell and the kernel each send one
+    raise KeyboardInterrupt
+
+
 def main() -> None:
     from mnist_exp.cli.app import app
 
-    if isinstance(sys.stdout, io.TextIOWrapper):  # results are files of YAML, JSON or CSV
-        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
+    outlive_readers()
     logging.disable()  # Dask logs tracebacks of failures that we name ourselves
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, _interrupt)
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as it is under nohup
+        signal.signal(signal.SIGHUP, _hang_up)
     try:
         app(prog_name="mnist-exp")
     except KeyboardInterrupt:

@@ -1,6 +1,7 @@
 """The commands."""
 
 import sys
+from contextlib import closing
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -53,6 +54,7 @@ def sweep(
     workers: o.Workers = None,
     name: o.Name = None,
     data: o.Data = None,
+    label: o.Label = None,
     settings: o.Set = None,
     scheduler: o.Scheduler = None,
     dry_run: o.DryRun = False,
@@ -63,27 +65,27 @@ def sweep(
     """Run a sweep, or continue the one of that name."""
     from mnist_exp.commands.request import Request
 
-    changes = o.overrides(settings, name=name, trials=trials, timeout=timeout)
+    changes = o.overrides(settings, label, name=name, trials=trials, timeout=timeout)
     where = {"store": store, "tracking_uri": tracking_uri, "scheduler": scheduler}
     request = Request.of(file, data, changes, workers=workers, **where)
 
     from mnist_exp.cli import live, text
     from mnist_exp.commands import sweeping
-    from mnist_exp.commands.reading import Library
+    from mnist_exp.commands.reading import Sweeps
 
     if dry_run:
         plan = sweeping.dry_run(request)
         return _result(as_json, plan, text.dry_run(plan))
-    library, progress = Library(store, tracking_uri), live.progress()
+    sweeps, progress = Sweeps(store, tracking_uri), live.progress()
     try:
         swept = sweeping.run(request, progress)
     except KeyboardInterrupt:
-        if progress.ledger:
-            summary = library.status(request.spec.name)
+        if progress.record:
+            summary = sweeps.status(request.spec.name)
             _result(as_json, summary, text.status(summary))
         _note("Interrupted. Run the same command to go on.")
         raise
-    closing = text.closing(swept.summary, library.target, store)
+    closing = text.closing(swept.summary, sweeps.target, store)
     _result(as_json, swept.summary, closing)
     return sweeping.raise_any_failure(swept)
 
@@ -97,6 +99,7 @@ def train(
     workers: o.Workers = None,
     name: o.Name = None,
     data: o.Data = None,
+    label: o.Label = None,
     settings: o.Set = None,
     scheduler: o.Scheduler = None,
     dry_run: o.DryRun = False,
@@ -108,7 +111,9 @@ def train(
     from mnist_exp.commands.request import Request
 
     where = {"store": store, "tracking_uri": tracking_uri, "scheduler": scheduler}
-    request = Request.of(file, data, o.overrides(settings, name=name), workers=workers, **where)
+    request = Request.of(
+        file, data, o.overrides(settings, label, name=name), workers=workers, **where
+    )
 
     from mnist_exp.cli import live, text
     from mnist_exp.commands import sweeping, training
@@ -119,7 +124,7 @@ def train(
         return _result(as_json, plan, text.dry_run(plan))
     trained = training.run(request, seeds, test, output, live.progress())
     _result(as_json, trained.summary, text.trained(trained.summary))
-    if output and trained.history.sweep.winner:
+    if output and trained.history.result:
         _note(f"The model is in {output}.")
     return training.raise_any_failure(trained)
 
@@ -130,17 +135,21 @@ def list_sweeps(
 ) -> None:
     """List the sweeps in the store, and on the server if one is given."""
     from mnist_exp.cli import text
-    from mnist_exp.commands.reading import Library
+    from mnist_exp.commands.reading import Sweeps
 
-    library = Library(store, tracking_uri)
-    found = {summary.name: summary for summary in library.local()}
+    sweeps = Sweeps(store, tracking_uri)
+    local, problems = sweeps.local()
+    found = {summary.name: summary for summary in local}
     try:
-        found |= {each.name: each for each in library.remote() if each.name not in found}
+        found |= {each.name: each for each in sweeps.remote() if each.name not in found}
     except TrackingError as error:
         if not found:
             raise
         _note(f"{error} These are the store's sweeps only.")
-    _result(as_json, {"sweeps": list(found.values())}, text.listing(list(found.values())))
+    for problem in problems:
+        _note(problem)
+    summaries = list(found.values())
+    _result(as_json, {"sweeps": summaries, "unreadable": problems}, text.listing(summaries))
 
 
 @app.command()
@@ -152,9 +161,9 @@ def status(
 ) -> None:
     """Show a sweep's progress and best trials."""
     from mnist_exp.cli import text
-    from mnist_exp.commands.reading import Library
+    from mnist_exp.commands.reading import Sweeps
 
-    summary = Library(store, tracking_uri).status(name)
+    summary = Sweeps(store, tracking_uri).status(name)
     _result(as_json, summary, text.status(summary))
 
 
@@ -169,10 +178,10 @@ def export(
     """Print the best config; with -o, write it with the model, the report and the trials."""
     import msgspec
 
-    from mnist_exp.commands.reading import Library
+    from mnist_exp.commands.reading import Sweeps
 
-    found = Library(store, tracking_uri).export(name, output)
-    if not found.history.sweep.winner:
+    found = Sweeps(store, tracking_uri).export(name, output, _note)
+    if not found.history.result:
         _note("This export is provisional: the sweep has not ended, so nothing is confirmed.")
     extras = {"config": found.config, "files": [str(path) for path in found.files]}
     _result(as_json, msgspec.structs.asdict(found.summary) | extras, found.config.rstrip())
@@ -188,10 +197,11 @@ def predict(
     ],
     as_json: o.Json = False,
 ) -> None:
-    """Label new rows or pictures with an exported model. Writes CSV."""
-    from mnist_exp.commands import predicting
+    """Predict new rows or pictures with an exported model. Writes CSV."""
+    from mnist_exp.commands.predicting import ExportedModel
 
-    predictions = predicting.run(model, inputs)
+    with closing(ExportedModel(model)) as exported:
+        predictions = exported.predict(inputs)
     if as_json:
         return _result(True, {"predictions": predictions.records()}, "")
     return predictions.write_csv(sys.stdout)
@@ -209,10 +219,10 @@ def ui(
 ) -> None:
     """Serve the MLflow UI on the local store, on loopback, and print the link."""
     from mnist_exp.commands import browsing
-    from mnist_exp.commands.reading import Library
+    from mnist_exp.commands.reading import Sweeps
 
     browsing.run(
-        Library(store, tracking_uri),
+        Sweeps(store, tracking_uri),
         name,
         port,
         show=lambda link: _result(as_json, {"url": link}, link),
@@ -224,11 +234,12 @@ def ui(
 def init(
     file: Annotated[Path, typer.Argument(help="The file to write.")] = Path("sweep.yaml"),
     data: o.Data = None,
+    label: o.Label = None,
     settings: o.Set = None,
     as_json: o.Json = False,
 ) -> None:
     """Write a commented sweep file to start from."""
     from mnist_exp.commands import starting
 
-    starting.write(file, data, o.overrides(settings), _note)
+    starting.write(file, data, o.overrides(settings, label), _note)
     _result(as_json, {"file": str(file)}, f"Wrote {file}. Next: mnist-exp sweep {file}")

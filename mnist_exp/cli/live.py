@@ -5,9 +5,10 @@ from typing import Any
 
 from mnist_exp.progress import Progress
 from mnist_exp.spec.params import brief
-from mnist_exp.store.history import LEADERS, rank
-from mnist_exp.store.ledger import Ledger
+from mnist_exp.store.recorder import Recorder
 from mnist_exp.store.records import Run
+from mnist_exp.store.summary import LEADERS
+from mnist_exp.text import show_score
 
 
 def progress() -> Progress:
@@ -28,8 +29,8 @@ class LiveProgress(Progress):
     def note(self, text: str) -> None:
         self.console.print(text, soft_wrap=True)
 
-    def follow(self, ledger: Ledger, timeout: float | None) -> None:
-        super().follow(ledger, timeout)
+    def follow(self, record: Recorder, timeout: float | None) -> None:
+        super().follow(record, timeout)
         self.live.start()
 
     def close(self) -> None:
@@ -44,9 +45,9 @@ class LiveProgress(Progress):
         from rich.progress_bar import ProgressBar
         from rich.table import Table
 
-        if self.ledger is None:
+        if self.record is None:
             return ""
-        history = self.ledger.snapshot()
+        history = self.record.snapshot()
         sweep = history.sweep
         running = [run for run in history.runs.values() if run.state == "running"]
         confirming = sum(run.kind == "confirm" for run in running)
@@ -57,9 +58,9 @@ class LiveProgress(Progress):
             f"{self.headline()}, {doing if running else 'finishing'}",
         )
         board = Table("trial", sweep.metric, *sweep.swept, box=None, header_style="dim")
-        for place, run in enumerate(rank(history.trials())[:LEADERS]):
+        for place, run in enumerate(history.ranked()[:LEADERS]):
             values = (brief(run.params.get(name, "")) for name in sweep.swept)
             board.add_row(
-                str(run.trial), f"{run.score:.4f}", *values, style=None if place else "bold"
+                str(run.trial), show_score(run.score or 0), *values, style=None if place else "bold"
             )
         return Group(head, board) if board.row_count else head

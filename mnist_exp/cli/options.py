@@ -26,8 +26,9 @@ def _sweep_files(incomplete: str) -> list[str]:
 
 def _sweep_names(ctx: typer.Context, incomplete: str) -> list[str]:
     from mnist_exp.store.folders import Store
+    from mnist_exp.store.loading import stored_sweeps
 
-    names = (folder.sweep().name for folder in Store(ctx.params.get("store")).sweep_folders())
+    names = (sweep.name for sweep, _ in stored_sweeps(Store(ctx.params.get("store"))))
     return sorted(name for name in names if name.startswith(incomplete))
 
 
@@ -40,6 +41,7 @@ File = Annotated[
 SweepName = Annotated[str, typer.Argument(help="The sweep's name.", autocompletion=_sweep_names)]
 Name = Annotated[str | None, typer.Option(help="A name in place of the file's.")]
 Data = Annotated[str | None, typer.Option(help="A data file, folder or named set.")]
+Label = Annotated[str | None, typer.Option(help="The column to predict.")]
 Set = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="Change one key, as in params.epochs=3."),
@@ -57,7 +59,9 @@ TrackingUri = Annotated[
 Json = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
 
 
-def overrides(settings: list[str] | None, **named: object) -> "dict[str, Node]":
+def overrides(
+    settings: list[str] | None, label: str | None = None, **named: object
+) -> "dict[str, Node]":
     from mnist_exp.spec import document
 
     nodes = {}
@@ -69,4 +73,6 @@ def overrides(settings: list[str] | None, **named: object) -> "dict[str, Node]":
     for key, given in named.items():
         if given is not None:
             nodes[key] = document.Node(str(given), f"--{key}")
+    if label is not None:
+        nodes["data.label"] = document.Node(label, "--label")
     return nodes

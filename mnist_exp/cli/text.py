@@ -7,14 +7,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mnist_exp.spec.params import brief, describe
-from mnist_exp.store.history import Summary
-from mnist_exp.text import plural
+from mnist_exp.store.history import REMEDY
+from mnist_exp.store.records import test_name
+from mnist_exp.store.summary import Summary
+from mnist_exp.text import GUESSING, metric_words, plural, show_score
 from mnist_exp.tracking.target import Target, runs_link
 
 if TYPE_CHECKING:
     from mnist_exp.commands.training import TrainSummary
 
 COLUMNS_SHOWN = 60
+ALSO_SHOWN = ("val_accuracy", "val_r2")  # beside the metric that ranks
 
 
 def table(rows: Sequence[Sequence[object]], indent: str = "  ") -> list[str]:
@@ -28,11 +31,10 @@ def listing(summaries: list[Summary]) -> str:
         return "No sweeps yet. Try `mnist-exp sweep quickstart`."
     rows = [["name", "state", "trials", "best", "metric", "started"]]
     for each in summaries:
-        best = f"{each.best.score:.4f}" if each.best else "-"
+        best = show_score(each.best.score) if each.best else "-"
+        state = f"{each.state}, damaged" if each.damage else each.state
         started = f"{datetime.fromtimestamp(each.started):%Y-%m-%d %H:%M}"
-        rows.append(
-            [each.name, each.state, f"{each.done}/{each.budget}", best, each.metric, started]
-        )
+        rows.append([each.name, state, f"{each.done}/{each.budget}", best, each.metric, started])
     return "\n".join(table(rows, indent=""))
 
 
@@ -42,24 +44,25 @@ def _progress(summary: Summary) -> list[str]:
     lines[0] += f" ({counts})" if counts else ""
     if summary.unfit:
         lines.append(f"Not counted: {plural(summary.unfit, 'trial')} from before the file's edits.")
+    if summary.damage:
+        lines += [*(f"{damage}." for damage in summary.damage[:10]), REMEDY]
     return lines
 
 
 def _best(summary: Summary) -> list[str]:
-    best, metric = summary.best, summary.metric.removeprefix("val_").replace("_", " ")
+    best, metric = summary.best, metric_words(summary.metric)
     if best is None:
         return []
     names = [name for name in summary.swept or best.params if name in best.params]
-    rows = [[f"validation {metric}", f"{best.score:.4f}"]]
+    others = [name for name in ALSO_SHOWN if name in best.scores and name != summary.metric]
+    rows = [[f"validation {metric}", show_score(best.score)]]
     if best.confirmed:
         rows[0][1] += f"  (on fresh seeds: {best.confirmed})"
-    if metric != "accuracy":
-        rows.append(["validation accuracy", f"{best.val_accuracy:.4f}"])
-    if best.test_score is not None:
-        guessing = f"always guessing the largest class: {best.test_baseline:.4f}"
-        rows.append([f"test {metric}", f"{best.test_score:.4f}  ({guessing})"])
-        if metric != "accuracy":
-            rows.append(["test accuracy", f"{best.test_accuracy:.4f}"])
+    rows += [[f"validation {metric_words(n)}", show_score(best.scores[n])] for n in others]
+    if best.test_score is not None and best.test_baseline is not None:
+        guessing = f"{GUESSING[summary.task]}: {show_score(best.test_baseline)}"
+        rows.append([f"test {metric}", f"{show_score(best.test_score)}  ({guessing})"])
+        rows += [[f"test {metric_words(n)}", show_score(best.scores[test_name(n)])] for n in others]
     title = "Best so far" if best.provisional else "Winner"
     params = [[name, brief(best.params[name])] for name in names]
     return ["", f"{title}: trial {best.trial}", *table([*params, ["", ""], *rows])]
@@ -71,7 +74,7 @@ def status(summary: Summary) -> str:
         rows = [["trial", summary.metric, *summary.swept]]
         for leader in summary.leaders:
             values = (brief(leader.params.get(name, "")) for name in summary.swept)
-            rows.append([str(leader.trial), f"{leader.score:.4f}", *values])
+            rows.append([str(leader.trial), show_score(leader.score), *values])
         lines += ["", "Best trials", *table(rows)]
     return "\n".join(lines)
 
@@ -97,12 +100,17 @@ def closing(summary: Summary, target: Target, store: Path | None) -> str:
 def trained(summary: "TrainSummary") -> str:
     rows = [[name, str(spread)] for name, spread in summary.spreads.items()]
     if summary.test_baseline is not None:
-        rows.append(["always guessing the largest class", f"{summary.test_baseline:.4f}"])
+        rows.append(
+            [
+                f"{test_name(summary.metric)} of {GUESSING[summary.task]}",
+                show_score(summary.test_baseline),
+            ]
+        )
     complete = sum(run.state == "complete" for run in summary.runs)
     lines = [f"{summary.name}: {complete} of {plural(len(summary.runs), 'run')} complete"]
     lines += table(rows) + [run.reason for run in summary.runs if run.reason and complete]
     if summary.matched:
-        lines.append("Matched: these are the very weights and score that the file expects.")
+        lines.append("Matched what the file expects.")
     elif summary.matched is not None:
         lines += ["Did not match what the file expects:", *(f"  {d}" for d in summary.differences)]
     return "\n".join(lines)
@@ -112,7 +120,7 @@ def dry_run(plan: dict[str, Any]) -> str:
     lines = ["The file, as it was read", *(f"  {line}" for line in plan["file"].splitlines())]
     shape = f"images of {' x '.join(map(str, plan['image']))}, " if plan["image"] else ""
     constant = f" ({plan['constant_inputs']:,} never vary)" if plan["constant_inputs"] else ""
-    lines += ["", f"Data: {shape}{plural(plan['inputs'], 'input')}{constant}"]
+    lines += ["", f"Data for {plan['task']}: {shape}{plural(plan['inputs'], 'input')}{constant}"]
     lines += [f"  {note}" for note in plan["notes"]]
     if columns := list(plan["columns"].items()):
         lines += ["", "Columns", *table(columns[:COLUMNS_SHOWN])]

@@ -2,25 +2,26 @@
 
 from collections.abc import Callable
 
-from mnist_exp.commands.reading import Library
+from mnist_exp.commands.reading import Sweeps
+from mnist_exp.store.loading import stored_sweeps
 from mnist_exp.tracking import ui
 from mnist_exp.tracking.target import runs_link
 
 
 def run(
-    library: Library,
+    sweeps: Sweeps,
     name: str | None,
     port: int | None,
     show: Callable[[str], None],
     note: Callable[[str], None],
 ) -> None:
-    target = library.target
+    target = sweeps.target
     if name:
-        library.status(name)  # raises if there is none
+        sweeps.status(name)  # raises if there is none
     logged = [
         (sweep.started, links.experiment_id)
-        for folder in library.store.sweep_folders()
-        if name in (None, (sweep := folder.sweep()).name)
+        for sweep, folder in stored_sweeps(sweeps.store)
+        if name in (None, sweep.name)
         and (links := folder.links()).uri == target.address
         and links.experiment_id
     ]

@@ -1,57 +1,65 @@
-"""Label new examples with an exported model."""
+"""Predict new examples with an exported model."""
 
-import json
+import os
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, TextIO
 
+from mnist_exp.arrays import Array
 from mnist_exp.data import unlabelled
-from mnist_exp.data.dataset import Array
-from mnist_exp.errors import InputError
-from mnist_exp.exports import folder, tables
-from mnist_exp.search.workers import LocalWorkers
-from mnist_exp.store.folders import MODEL
-from mnist_exp.training import jobs
+from mnist_exp.exports import opening, tables
+from mnist_exp.portable import serving
+from mnist_exp.trainers import exporting
+from mnist_exp.trainers.catalogue import DENSE, trainer_type
+from mnist_exp.workers.local import LocalWorkers
+
+DIGITS = {"float32": 6, "float64": 12}  # that are shown
 
 
 @dataclass(frozen=True)
 class Predictions:
-    batch: unlabelled.Batch
-    classes: list[str]
-    probabilities: Array
+    columns: dict[str, Array | list[str]]
 
-    def header(self) -> list[str]:
-        first = [self.batch.id_name] if self.batch.id_name else []
-        return [*first, "label", *(f"p_{name}" for name in self.classes)]
-
-    def rows(self) -> Any:
-        for index, row in enumerate(self.probabilities):
-            first = [self.batch.ids[index]] if self.batch.ids else []
-            yield [*first, self.classes[row.argmax()], *(float(f"{p:.6g}") for p in row.tolist())]
+    def rows(self) -> Iterator[tuple[Any, ...]]:
+        return zip(*map(_rounded, self.columns.values()), strict=True)
 
     def records(self) -> list[dict[str, Any]]:
-        return [dict(zip(self.header(), row, strict=True)) for row in self.rows()]
+        return [dict(zip(self.columns, row, strict=True)) for row in self.rows()]
 
     def write_csv(self, file: TextIO) -> None:
-        tables.write_csv(file, [self.header()])
+        tables.write_csv(file, [list(self.columns)])
         tables.write_csv(file, (list(map(str, row)) for row in self.rows()))
 
 
-def run(export: Path, paths: list[Path]) -> Predictions:
-    export = export.parent if export.name == MODEL else export
-    if not all((export / name).is_file() for name in (MODEL, "inputs.json")):
-        raise InputError(
-            f"{export}: has no {MODEL} with its inputs.json. "
-            "Give a folder from `mnist-exp export -o`."
-        )
-    if folder.is_torn(export):
-        raise InputError(f"{export}: an export into it was cut short. Run the export again.")
-    try:
-        inputs = json.loads((export / "inputs.json").read_bytes())
-    except ValueError:
-        raise InputError(f"{export / 'inputs.json'}: damaged. Export the model again.") from None
-    with LocalWorkers(1) as workers:  # TensorFlow loads while the input is read
-        batch = unlabelled.read(paths, inputs)
-        workers.share(batch.x)
-        probabilities = workers.call(jobs.keras_probabilities, str((export / MODEL).resolve()))
-    return Predictions(batch, inputs["classes"], probabilities)
+def _rounded(values: Array | list[str]) -> Iterator[Any]:
+    if isinstance(values, list) or values.dtype.name not in DIGITS:
+        return iter(values)
+    digits = DIGITS[values.dtype.name]
+    return (float(f"{value:.{digits}g}") for value in values.tolist())
+
+
+class ExportedModel:
+    """Keras runs in a child process, which lasts until `close`."""
+
+    def __init__(self, folder: Path) -> None:
+        self.predictor, self._model = opening.read(folder)
+        self._workers = LocalWorkers(1, trainer_type(DENSE).environment)
+
+    def predict(self, x: Any) -> Predictions:
+        """`x` is a frame, an array, a path, or a list of paths."""
+        read: Callable[[Any], unlabelled.Batch] = partial(unlabelled.from_python, x)
+        paths = x if isinstance(x, list | tuple) and x else [x]
+        if all(isinstance(path, str | os.PathLike) for path in paths):
+            read = partial(unlabelled.read, [Path(path).expanduser() for path in paths])
+        batch = read(self.predictor)  # meanwhile, TensorFlow loads
+        predictions = self._workers.submit(exporting.keras_predictions, self._model, batch.x)
+        answers = serving.answers(self.predictor, predictions.result())
+        if batch.id_name is None or batch.ids is None:
+            return Predictions(answers)
+        name = f"{batch.id_name}_" if batch.id_name in answers else batch.id_name
+        return Predictions({name: batch.ids, **answers})
+
+    def close(self) -> None:
+        self._workers.close()

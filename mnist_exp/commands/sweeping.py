@@ -5,10 +5,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from mnist_exp.commands.request import Request
-from mnist_exp.commands.session import open_session
+from mnist_exp.commands.session import earlier_sweep, open_session
+from mnist_exp.commands.setup import set_up
 from mnist_exp.errors import Error, TrackingError
 from mnist_exp.progress import Progress
-from mnist_exp.store.history import History, Summary
+from mnist_exp.store.folders import Store
+from mnist_exp.store.history import History
+from mnist_exp.store.summary import Summary
 
 
 @dataclass(frozen=True)
@@ -21,13 +24,11 @@ class Swept:
 def run(request: Request, progress: Progress) -> Swept:
     with open_session(request, "sweep", progress) as session:
         # Optuna loads while the workers do.
-        from mnist_exp.search.coordinator import Coordinator
+        from mnist_exp.search.searching import Search
 
-        winner = Coordinator(session.spec, session.runner).run()
-        session.conclude(winner)
-        if winner is None:
-            session.ledger.update(state="failed", reason=_why_no_winner(session.ledger))
-    return Swept(session.ledger.snapshot(), session.summary(), session.tracking_error())
+        if not session.run(Search(session.setup.spec, session.runner)):
+            session.record.update(state="failed", reason=_why_no_winner(session.record))
+    return Swept(session.record.snapshot(), session.summary(), session.tracking_error())
 
 
 def raise_any_failure(swept: Swept) -> None:
@@ -53,25 +54,25 @@ def dry_run(request: Request) -> dict[str, Any]:
     """Checks the file and the data, and writes nothing."""
     from mnist_exp.search.sampler import Sampler
 
-    spec, prepared = request.load_data()
-    data = prepared.dataset
-    sampler = Sampler(spec, data.train.x.shape[1], list)
-    parts = {"train": data.train, "validation": data.validation, "test": data.test}
-    counts = {name: data.counts(part) for name, part in parts.items()}
+    setup = set_up(request, earlier_sweep(Store(request.store).sweep_folder(request.spec.name)))
+    spec, data, trainer = setup.spec, setup.data, setup.trainer
+    sampler = Sampler(spec, trainer.metric.goal, list, trainer.first_guess(spec.space))
+    parts = data.splits.parts()
     return {
         "name": spec.name,
         "file": spec.as_yaml(),
+        "task": data.inputs.task,
         "metric": spec.metric,
         "swept": spec.space.swept,
-        "notes": prepared.notes,
-        "inputs": len(data.used),
-        "constant_inputs": int((~data.used).sum()),
-        "image": prepared.inputs["image"],
-        "columns": prepared.columns,
-        "split": {name: len(part.y) for name, part in parts.items()},
+        "notes": setup.notes,
+        "inputs": data.inputs.size,
+        "constant_inputs": int((~data.varying).sum()),
+        "image": data.inputs.image,
+        "columns": setup.columns,
+        "split": {name: len(rows) for name, rows in parts.items()},
         "classes": {
-            label: {name: int(count[index]) for name, count in counts.items()}
-            for index, label in enumerate(prepared.inputs["classes"])
+            label: {name: int((data.y[rows] == index).sum()) for name, rows in parts.items()}
+            for index, label in enumerate(data.inputs.classes)
         },
         "configs": [sampler.draw(n)[0] for n in range(int(min(5, spec.trials, spec.space.size())))],
     }

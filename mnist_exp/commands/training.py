@@ -5,32 +5,42 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from mnist_exp.commands import exporting
 from mnist_exp.commands.request import Request
 from mnist_exp.commands.session import open_session
-from mnist_exp.errors import Error, InputError, TrackingError
-from mnist_exp.exports import bundle, configs, folder
+from mnist_exp.errors import Error, InputError, TrackingError, suggest
+from mnist_exp.exports import configs, folder
 from mnist_exp.progress import Progress
+from mnist_exp.search.repeats import Repeats
 from mnist_exp.spec.params import Config, brief
-from mnist_exp.store.history import History, Spread, spread
-from mnist_exp.store.records import Run, Winner
+from mnist_exp.store.history import History
+from mnist_exp.store.records import Run, test_name
+from mnist_exp.store.summary import Spread, spread
+from mnist_exp.tasks.catalogue import METRICS, task_of
 
 MAX_SEEDS = 1000
+EXPECTED_KEYS = (*METRICS, *map(test_name, METRICS), "weights_hash", *configs.CAUSES)
 
 
 class SeedResult(Struct, frozen=True):
     seed: int
     state: str
     reason: str
+    score: float | None
+    test_score: float | None
     val_accuracy: float | None
     test_accuracy: float | None
     run_id: str | None
 
 
 class TrainSummary(Struct, frozen=True):
-    """What `train --json` prints. The accuracies are means over the complete runs."""
+    """What `train --json` prints. The scores are means over the complete runs."""
 
     name: str
+    task: str
     metric: str
+    score: float | None
+    test_score: float | None
     val_accuracy: float | None
     test_accuracy: float | None
     spreads: dict[str, Spread]
@@ -53,6 +63,10 @@ def check(request: Request, seeds: int) -> None:
             "`train` takes one config, and this has several values. "
             f"Use `mnist-exp sweep`, or fix it with --set params.{swept[0]}=VALUE."
         )
+    for key, node in request.spec.expect.items():
+        if key not in EXPECTED_KEYS:
+            raise node.error(f"unknown key. {suggest(key, EXPECTED_KEYS)}")
+        node.text()
     if not 1 <= seeds <= MAX_SEEDS:
         raise InputError(f"--seeds must be from 1 to {MAX_SEEDS:,}, found {seeds}.")
 
@@ -65,23 +79,15 @@ def run(
         folder.check(output)
     request = replace(request, spec=replace(request.spec, trials=seeds))
     with open_session(request, "train", progress) as session:
-        spec, runner, ledger = session.spec, session.runner, session.ledger
-        config = spec.space.only()
-        waiting = [runner.new_run("train", n, spec.seed + n, config) for n in range(seeds)]
-        while waiting or runner.flights:
-            while waiting and runner.has_room():
-                runner.start(waiting.pop(0))
-            runner.advance(goes_on=lambda run, level: True, keeps_weights=lambda run: True)
-        # The first seed is the model: picking the best one would be picking luck.
-        keys = [run.key for run in ledger.trials() if run.outcome]
-        session.conclude(Winner(keys[0], keys) if keys else None, test)
-        ledger.folder.keep_weights(keys[:1])
-        if not keys:
-            ledger.update(state="failed", reason=explain(ledger.trials()[0]))
+        record = session.record
+        if not session.run(Repeats(session.setup.spec, session.runner), test):
+            record.update(state="failed", reason=explain(record.trials()[0]))
         elif output:
-            folder.write(output, bundle.gather(ledger.folder, ledger))
-    history = ledger.snapshot()
-    summary = _summarise(history, session.publisher.links.run_ids, dict(spec.expect))
+            folder.write(output, exporting.gather(record.folder, record, progress.note))
+        record.keep_weights([])
+    history = record.snapshot()
+    expected = {key: node.text() for key, node in request.spec.expect.items()}
+    summary = _summarise(history, session.publisher.links.run_ids, expected)
     return Trained(history, summary, session.tracking_error())
 
 
@@ -105,37 +111,42 @@ def _remedy(config: Config) -> str:
     return f"Try to {lower_rate}."
 
 
-def _summarise(history: History, run_ids: dict[str, str], expect: dict[str, str]) -> TrainSummary:
-    sweep, runs = history.sweep, history.trials()
-    outcomes = [run.outcome for run in runs if run.outcome]
-    tests = [run.test for run in runs if run.test]
-    values = {
-        "val_accuracy": [outcome.val_accuracy for outcome in outcomes],
-        sweep.metric: [outcome.score for outcome in outcomes],
-        "test_accuracy": [test.accuracy for test in tests],
-        sweep.test_metric: [test.score for test in tests],
-    }
-    spreads = {name: found for name, each in values.items() if (found := spread(each))}
-    differences = configs.compare(expect, sweep, runs[0]) if expect else []
-    results = ("the run", "weights_hash", "val_", "test_")
+def _summarise(history: History, run_ids: dict[str, str], expected: dict[str, str]) -> TrainSummary:
+    sweep, runs, result = history.sweep, history.trials(), history.result
+    task = task_of(sweep.data.inputs)
+    scores = {run.key: (run.outcome.scores if run.outcome else {}) | run.test for run in runs}
+    names = list(dict.fromkeys([*(metric.name for metric in task.usual), sweep.metric]))
+    spreads = {}
+    for name in (*names, *map(test_name, names)):
+        if found := spread([each[name] for each in scores.values() if name in each]):
+            spreads[name] = found
+
+    def headlines(values: dict[str, float]) -> dict[str, float | None]:
+        return {
+            "score": values.get(sweep.metric),
+            "test_score": values.get(test_name(sweep.metric)),
+            "val_accuracy": values.get("val_accuracy"),
+            "test_accuracy": values.get("test_accuracy"),
+        }
+
+    comparison = configs.compare(expected, sweep, runs[0])
     return TrainSummary(
         name=sweep.name,
+        task=task.name,
         metric=sweep.metric,
-        val_accuracy=spreads["val_accuracy"].mean if outcomes else None,
-        test_accuracy=spreads["test_accuracy"].mean if tests else None,
+        **headlines({name: each.mean for name, each in spreads.items()}),
         spreads=spreads,
-        test_baseline=sweep.winner.baseline if sweep.winner else None,
+        test_baseline=result.assessment.baseline if result and result.assessment else None,
         runs=[
             SeedResult(
-                run.seed,
-                run.state,
-                "" if run.outcome else explain(run),
-                run.outcome.val_accuracy if run.outcome else None,
-                run.test.accuracy if run.test else None,
-                run_ids.get(run.uid),
+                seed=run.seed,
+                state=run.state,
+                reason="" if run.outcome else explain(run),
+                **headlines(scores[run.key]),
+                run_id=run_ids.get(run.uid),
             )
             for run in runs
         ],
-        matched=not any(each.startswith(results) for each in differences) if expect else None,
-        differences=differences,
+        matched=comparison.matched,
+        differences=comparison.differences,
     )

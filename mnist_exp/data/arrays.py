@@ -9,7 +9,8 @@ from typing import IO, Any
 
 import numpy as np
 
-from mnist_exp.data.dataset import Array, Examples, Reading, check_size
+from mnist_exp.arrays import Array
+from mnist_exp.data.reading import Examples, Reading, check_size
 from mnist_exp.errors import InputError
 
 NAMES = ("x_train", "y_train", "x_test", "y_test")

@@ -2,66 +2,66 @@
 
 import numpy as np
 
-from mnist_exp.data.dataset import Array, Reading, check_size
+from mnist_exp.arrays import Array
+from mnist_exp.data.reading import Reading, check_size
 from mnist_exp.errors import InputError
 from mnist_exp.portable import encoding
 from mnist_exp.portable.cells import Cells, Table
-from mnist_exp.portable.encoding import Column
+from mnist_exp.portable.predictor import CategoryColumn, Column, DateColumn, NumberColumn
 from mnist_exp.text import plural
 
 MAX_CATEGORIES = 50
 
 
-def fit_and_encode(reading: Reading, train_rows: Array) -> tuple[list[Column], list[Array]]:
-    """The columns' descriptions, and the training and test files encoded by them."""
-    tables = [
-        each.x for each in (reading.train, reading.test) if each and isinstance(each.x, Table)
-    ]
-    table = tables[0]
+def fit(reading: Reading, train_rows: Array) -> list[Column]:
+    table = reading.train.x
+    assert isinstance(table, Table)
     columns = []
-    for cells in table.columns:
+    for cells in (cells for cells in table.columns if not reading.columns[cells.name]):
         column, reading.columns[cells.name] = _fit(table, cells, train_rows)
         columns += [column] if column else []
     if not columns:
         raise InputError(f"{table.origin}: no column is left to learn from. See --dry-run.")
-    check_size(table.origin, len(table.rows) * sum(map(encoding.width, columns)))
-    reading.decimal = table.decimal = table.decimal or table.proven_decimal
-    for other in tables[1:]:
-        other.decimal = other.decimal or table.decimal
-    is_bytes = all(each.values.dtype == np.uint8 for t in tables for each in t.columns)
-    dtype = np.uint8 if is_bytes else np.float32
-    return columns, [encoding.encode(each, columns, dtype) for each in tables]
+    return columns
+
+
+def encode(reading: Reading, columns: list[Column]) -> list[Array]:
+    """The training file and the test file, as inputs."""
+    tables = [file.x for file in reading.files() if isinstance(file.x, Table)]
+    check_size(tables[0].origin, len(tables[0].rows) * sum(map(encoding.width, columns)))
+    found = (table.find(column.name) for table in tables for column in columns)
+    is_bytes = all(cells and cells.values.dtype == np.uint8 for cells in found)
+    return [encoding.encode(each, columns, np.uint8 if is_bytes else np.float32) for each in tables]
 
 
 def _fit(table: Table, cells: Cells, rows: Array) -> tuple[Column | None, str]:
     """The column's description, if it is of any use, and the same in words."""
-    kind = _kind(cells)
+    kind = kind_of(cells)
     if kind == "category":
         return _fit_category(cells, rows)
-    column: Column = {"name": cells.name, "kind": kind, "origin": 0.0}
     if cells.values.dtype == np.uint8:  # no gaps, and perhaps one of very many pixels
         ranks = np.bincount(cells.values.to_numpy()[rows]).cumsum()
         median = float(np.searchsorted(ranks, len(rows) / 2))
-        return column | {"fill": median, "flag": False}, "number"
-    if kind == "date":
-        column["day_first"] = table.day_comes_first(cells, None)
-    values = encoding.measurements(table, cells, column)[rows]
+        return NumberColumn(cells.name, 0.0, median, False), "number"
+    day_first = table.day_comes_first(cells, None) if kind == "date" else None
+    values = (table.days(cells, day_first) if kind == "date" else table.numbers(cells))[rows]
     known = values[~np.isnan(values)]
     if not len(known):
         return None, "left out: empty"
     fill, gaps = float(np.median(known)), len(values) - len(known)
-    # float32 has seven digits: too few for small differences between dates or large numbers.
-    if kind == "date" or abs(fill) > 1e4 * np.ptp(known) > 0:
-        column["origin"] = fill
     words = "date, as days" if kind == "date" else "number"
     if gaps:
         words += f"; {plural(gaps, 'empty training cell')} filled with the median and flagged"
     elif not np.ptp(known):
         words += "; constant, so it has no effect"
-    return column | {"fill": fill, "flag": bool(gaps)}, words
+    # float32 has seven digits: too few for small differences between dates or large numbers.
+    if kind == "date":
+        return DateColumn(cells.name, fill, fill, bool(gaps), day_first), words
+    origin = fill if abs(fill) > 1e4 * np.ptp(known) > 0 else 0.0
+    return NumberColumn(cells.name, origin, fill, bool(gaps)), words
 
 
-def _kind(cells: Cells) -> str:
+def kind_of(cells: Cells) -> str:
     """A few stray words leave a column one of numbers, so that they are reported, not encoded."""
     if cells.is_typed:
         return "number"
@@ -90,4 +90,4 @@ def _fit_category(cells: Cells, rows: Array) -> tuple[Column | None, str]:
         words += f", the commonest of {len(counts):,}"
     if "" in commonest:
         words += "; empty is one of them"
-    return {"name": cells.name, "kind": "category", "values": commonest}, words
+    return CategoryColumn(cells.name, commonest), words

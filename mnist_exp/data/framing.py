@@ -1,10 +1,9 @@
 """How a data set's images sit in their frame, so that a new picture can be framed alike."""
 
-from typing import Any
-
 import numpy as np
 
-from mnist_exp.data.dataset import Array
+from mnist_exp.arrays import Array
+from mnist_exp.portable.predictor import Framing
 
 INK = 0.25  # share of full contrast from which a pixel counts as part of the subject
 
@@ -24,11 +23,11 @@ def centre_of_mass(ink: Array) -> Array:
     return np.array([ink.sum(1 - a) @ np.arange(ink.shape[a]) for a in (0, 1)]) / ink.sum()
 
 
-def measure(rows: Array, shape: list[int]) -> dict[str, Any] | None:
+def measure(images: Array) -> Framing | None:
     """For grey subjects on a plain black or white ground, their typical size, place and weight."""
-    if shape[2] != 1:
+    if images.shape[3] != 1:
         return None
-    images = rows.reshape(-1, shape[0], shape[1]) / 255
+    images = images[..., 0] / 255
     light = bool(np.median(border(images)) > 0.5)
     inks = 1 - images if light else images
     if (border(inks) < 0.1).mean() < 0.7:
@@ -37,14 +36,14 @@ def measure(rows: Array, shape: list[int]) -> dict[str, Any] | None:
     if not len(inks):
         return None
     sides = [max(ink[bounds(ink)].shape) for ink in inks]
-    return {
-        "light": light,
-        "side": float(np.median(sides)),
-        "side_range": [float(side) for side in np.quantile(sides, (0.01, 0.99))],
-        "centre": np.mean([centre_of_mass(ink) for ink in inks], 0).round(2).tolist(),
-        "centre_spread": float(np.std([centre_of_mass(ink) for ink in inks], 0).max()),
-        "stroke": float(np.median([stroke(ink) for ink in inks])),
-    }
+    return Framing(
+        light=light,
+        side=float(np.median(sides)),
+        side_range=[float(side) for side in np.quantile(sides, (0.01, 0.99))],
+        centre=np.mean([centre_of_mass(ink) for ink in inks], 0).round(2).tolist(),
+        centre_spread=float(np.std([centre_of_mass(ink) for ink in inks], 0).max()),
+        stroke=float(np.median([stroke(ink) for ink in inks])),
+    )
 
 
 def stroke(ink: Array) -> float:

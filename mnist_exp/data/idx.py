@@ -9,8 +9,9 @@ from pathlib import Path
 
 import numpy as np
 
+from mnist_exp.arrays import Array
 from mnist_exp.data.arrays import examples
-from mnist_exp.data.dataset import Array, Examples, Reading, check_size
+from mnist_exp.data.reading import Examples, Reading, check_size
 from mnist_exp.errors import InputError
 
 NAME = re.compile(r"(?P<prefix>.*?)(?P<role>images|labels)[-._]idx\d[-._]?\w+(\.gz)?", re.I)

@@ -1,4 +1,4 @@
-"""From labels as they were written to class indices, and the stratified split."""
+"""From labels as they were written to the task, and class indices or quantities."""
 
 import math
 import unicodedata
@@ -7,9 +7,43 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mnist_exp.data.dataset import MAX_CLASSES, Array, Examples
+from mnist_exp.arrays import Array
+from mnist_exp.data.reading import MAX_CLASSES, Examples, Reading
 from mnist_exp.errors import InputError
+from mnist_exp.portable.predictor import Inputs
 from mnist_exp.text import plural
+
+FEWEST_ROWS = 10  # for regression
+WELL_FILLED = 10  # examples of a class
+
+
+def read(reading: Reading, task: str | None) -> tuple[Array, Inputs]:
+    """The labels of the training file and then the test file, and what they stand for."""
+    train = reading.train
+    where = f"{train.origin}: the label" + (f" `{reading.label}`" if reading.label else "")
+    least = 2 if reading.test else 3
+    spellings = _spellings(train)
+    if task is None:
+        task = "regression" if _is_quantity(reading, spellings, least) else "classification"
+        other = "classification" if task == "regression" else "regression"
+        is_choice = task == "regression" or all(isinstance(key, float) for key in spellings)
+        reading.notes.append(
+            f"The task is {task}: the label has {len(spellings):,} different values."
+            + (f" For {other}, set `data.task`." if is_choice else "")
+        )
+    if len(spellings) < 2:
+        raise InputError(f"{where} is always `{train.labels[0]}`. At least two values are needed.")
+    if task == "regression":
+        if len(train.labels) < FEWEST_ROWS:
+            raise InputError(
+                f"{where} has under {FEWEST_ROWS} examples, too few to split. Add more."
+            )
+        y = np.concatenate([_quantities(file, reading.label) for file in reading.files()])
+        return y, Inputs(task="regression", classes=[])
+    classes = _find_classes(spellings, len(train.labels), where)
+    encoded = [classes.encode(file) for file in reading.files()]
+    _check_class_sizes(encoded[0], classes.names, train, least)
+    return np.concatenate(encoded), Inputs(task="classification", classes=classes.names)
 
 
 @dataclass(frozen=True)
@@ -38,23 +72,63 @@ def _key(label: object) -> float | str:
     return number if math.isfinite(number) else text
 
 
-def find_classes(examples: Examples, where: str) -> Classes:
-    values, counts = np.unique(examples.labels, return_counts=True)
-    spellings: dict[float | str, Counter[str]] = {}
-    for value, count in zip(values, counts, strict=True):
+Spellings = dict[float | str, Counter[str]]
+
+
+def _spellings(examples: Examples) -> Spellings:
+    spellings: Spellings = {}
+    for value, count in zip(*np.unique(examples.labels, return_counts=True), strict=True):
         spellings.setdefault(_key(value), Counter())[str(value).strip()] += int(count)
-    numbers = [key for key in spellings if isinstance(key, float)]
-    rows = len(examples.labels)
-    fractions = any(not number.is_integer() for number in numbers)
-    if len(spellings) > MAX_CLASSES or len(spellings) > max(20, rows / (20 if fractions else 3)):
-        kind = "looks continuous" if len(numbers) == len(spellings) else "has too many classes"
+    return spellings
+
+
+def _has_too_many(spellings: Spellings, rows: int) -> bool:
+    fractions = any(isinstance(key, float) and not key.is_integer() for key in spellings)
+    return len(spellings) > min(MAX_CLASSES, max(20, rows / (20 if fractions else 3)))
+
+
+def _is_quantity(reading: Reading, spellings: Spellings, least: int) -> bool:
+    """Numbers that cannot be classes: there are too many, or some are too rare."""
+    train = reading.train
+    counts = [each.total() for each in spellings.values()]
+    rare = [count for count in counts if count < least]
+    # A quantity's values thin out towards its ends. One odd label among full classes is a slip.
+    is_slip = sum(rare) <= 2 and all(n < least or n >= WELL_FILLED for n in counts)
+    if not _has_too_many(spellings, len(train.labels)) and (not rare or is_slip):
+        return False
+    if isinstance(train.x, np.ndarray):
+        return all(isinstance(key, float) for key in spellings)
+    cells = train.x.find(str(reading.label))
+    assert cells is not None
+    return cells.is_typed or cells.is_number[cells.codes].mean() >= 0.9
+
+
+def _quantities(examples: Examples, label: str | None) -> Array:
+    if isinstance(examples.x, np.ndarray):
+        keys = [_key(value) for value in examples.labels]
+        for index, key in enumerate(keys):
+            if isinstance(key, str):
+                raise InputError(
+                    f"{examples.origin}: the label `{key}` (index {index:,}) is not a finite "
+                    "number. Correct it, or set `data.task` to `classification`."
+                )
+        return np.array(keys)
+    table, cells = examples.x, examples.x.find(str(label))
+    assert cells is not None
+    if not cells.is_typed and not cells.is_number.all():
+        problem = "is not a number, which regression needs. Correct it, or remove the row."
+        raise table.error(cells, ~cells.is_number, problem)
+    return table.numbers(cells)
+
+
+def _find_classes(spellings: Spellings, rows: int, where: str) -> Classes:
+    if _has_too_many(spellings, rows):
+        some = [next(iter(each)) for each in spellings.values()]
         raise InputError(
-            f"{where} {kind}: {len(spellings):,} different values in {rows:,} rows, such as "
-            f"`{values[0]}` and `{values[-1]}`. This tool classifies into at most {MAX_CLASSES:,} "
-            "classes. Group the values, or name another column with `data.label`."
+            f"{where} has too many classes: {len(spellings):,} different values in {rows:,} rows, "
+            f"such as `{some[0]}` and `{some[-1]}`; at most {MAX_CLASSES:,} can be learned. Group "
+            "them, name another column with --label, or set `data.task` to `regression`."
         )
-    if len(spellings) < 2:
-        raise InputError(f"{where} has one class only, `{values[0]}`. At least two are needed.")
     keys = sorted(spellings, key=lambda key: (isinstance(key, str), key))
     names = [
         str(int(key))
@@ -65,7 +139,7 @@ def find_classes(examples: Examples, where: str) -> Classes:
     return Classes(names, {key: index for index, key in enumerate(keys)})
 
 
-def check_class_sizes(y: Array, names: list[str], examples: Examples, least: int) -> None:
+def _check_class_sizes(y: Array, names: list[str], examples: Examples, least: int) -> None:
     counts = np.bincount(y, minlength=len(names))
     if counts.min() < least:
         smallest = int(counts.argmin())
@@ -75,22 +149,6 @@ def check_class_sizes(y: Array, names: list[str], examples: Examples, least: int
         raise InputError(
             f"{examples.origin}: class `{names[smallest]}` ({where}) has "
             f"{plural(int(counts.min()), 'example')}, too few to split; {least} are needed. "
-            "Correct the label if it is a slip, add examples, or remove the class."
+            "Correct the label if it is a slip, add examples, or remove the class. "
+            "If the label is a quantity, set `data.task` to `regression`."
         )
-
-
-def split(y: Array, rows: Array, size: int, rng: np.random.Generator) -> tuple[Array, Array]:
-    """Take `size` of `rows` in the classes' proportions; returns (rest, taken), in file order.
-
-    Every class keeps at least one row on each side, which can move the size a little.
-    """
-    counts = np.bincount(y[rows])
-    exact = counts * size / len(rows)
-    quotas = np.floor(exact).astype(int)
-    quotas[np.argsort(quotas - exact, kind="stable")[: size - quotas.sum()]] += 1
-    quotas = np.clip(quotas, 1, counts - 1)
-    shuffled = rng.permutation(rows)
-    by_class = shuffled[np.argsort(y[shuffled], kind="stable")]
-    rank = np.arange(len(rows)) - np.repeat(np.cumsum(counts) - counts, counts)
-    taken = rank < np.repeat(quotas, counts)
-    return np.sort(by_class[~taken]), np.sort(by_class[taken])

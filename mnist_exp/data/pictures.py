@@ -10,7 +10,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps
 
-from mnist_exp.data.dataset import Array, Examples, Reading, check_size
+from mnist_exp.arrays import Array
+from mnist_exp.data.reading import Examples, Reading, check_size
 from mnist_exp.errors import InputError
 
 SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".webp", ".tif", ".tiff")

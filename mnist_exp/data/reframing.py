@@ -1,23 +1,24 @@
 """Make a new picture look like the training images, or say why that cannot be done."""
 
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from PIL import Image, ImageFilter
 
+from mnist_exp.arrays import Array
 from mnist_exp.data import framing, pictures
-from mnist_exp.data.dataset import Array
 from mnist_exp.errors import InputError
+from mnist_exp.portable.predictor import Framing, Inputs
 
 ZOOM = 8  # strokes are thickened at this multiple of the final size
 LEAST_CONTRAST = 40  # of 255
 
 
-def as_input(path: Path, inputs: dict[str, Any]) -> Array:
+def as_input(path: Path, inputs: Inputs) -> Array:
     """One flat row of 8-bit pixels."""
-    height, width, channels = inputs["image"]
-    image, frame = pictures.load(path, channels), inputs.get("framing")
+    assert inputs.image
+    height, width, channels = inputs.image
+    image, frame = pictures.load(path, channels), inputs.framing
     if frame is None:
         if abs(image.width * height / (image.height * width) - 1) > 0.5:
             raise InputError(
@@ -27,7 +28,7 @@ def as_input(path: Path, inputs: dict[str, Any]) -> Array:
         return pictures.resized(image, height, width).ravel()
     plain = pictures.resized(image, height, width)
     ink, is_same_size = (
-        1 - plain / 255 if frame["light"] else plain / 255,
+        1 - plain / 255 if frame.light else plain / 255,
         image.size == (width, height),
     )
     is_like_training = np.quantile(framing.border(ink), 0.3) <= 0.1 and ink.max() > framing.INK
@@ -39,13 +40,13 @@ def as_input(path: Path, inputs: dict[str, Any]) -> Array:
         if is_like_training and is_same_size:  # an odd one of the same set
             return plain.ravel()
         raise
-    return np.round(255 * (1 - ink if frame["light"] else ink)).astype(np.uint8).ravel()
+    return np.round(255 * (1 - ink if frame.light else ink)).astype(np.uint8).ravel()
 
 
-def _is_framed(ink: Array, frame: dict[str, Any], is_same_size: bool) -> bool:
-    shortest, longest = frame["side_range"]
-    offset = np.abs(framing.centre_of_mass(ink) - frame["centre"]).max()
-    is_placed = offset <= 0.5 + 4 * frame["centre_spread"]
+def _is_framed(ink: Array, frame: Framing, is_same_size: bool) -> bool:
+    shortest, longest = frame.side_range
+    offset = np.abs(framing.centre_of_mass(ink) - frame.centre).max()
+    is_placed = offset <= 0.5 + 4 * frame.centre_spread
     is_sized = 0.85 * shortest <= max(ink[framing.bounds(ink)].shape) <= 1.1 * longest
     return bool(is_placed and is_sized and (is_same_size or ink.max() > 0.9))
 
@@ -85,7 +86,7 @@ def _subject(ink: Array) -> tuple[slice, ...]:
     return tuple(bounds)
 
 
-def _reframe(ink: Array, frame: dict[str, Any], height: int, width: int, path: Path) -> Array:
+def _reframe(ink: Array, frame: Framing, height: int, width: int, path: Path) -> Array:
     def scaled(image: Image.Image, side: float) -> Image.Image:
         size = [max(1, round(each * side / max(image.size))) for each in image.size]
         return image.resize((size[0], size[1]), Image.Resampling.LANCZOS)
@@ -93,17 +94,17 @@ def _reframe(ink: Array, frame: dict[str, Any], height: int, width: int, path: P
     gaps = np.flatnonzero(ink.max(0) <= framing.INK)
     if ink.shape[1] > 1.3 * ink.shape[0] and len(gaps):
         raise InputError(f"{path}: shows several marks side by side. Crop it to one.")
-    side = min(frame["side"], height, width)
+    side = min(frame.side, height, width)
     large = scaled(Image.fromarray((255 * ink).astype(np.uint8)), side * ZOOM)
     # A thin pen's line would fade away at the final size.
-    grow = round((frame["stroke"] * ZOOM - framing.stroke(np.asarray(large) / 255)) / 2)
+    grow = round((frame.stroke * ZOOM - framing.stroke(np.asarray(large) / 255)) / 2)
     if grow > ZOOM / 2:
         large = Image.fromarray(np.pad(np.asarray(large), grow))
         for _ in range(grow):
             large = large.filter(ImageFilter.MaxFilter(3))
     small = np.asarray(scaled(large, side), np.float32)[:height, :width]
     small /= small.max()
-    corner = np.round(np.array(frame["centre"]) - framing.centre_of_mass(small)).astype(int)
+    corner = np.round(np.array(frame.centre) - framing.centre_of_mass(small)).astype(int)
     top, left = np.clip(corner, 0, np.array([height, width]) - small.shape)
     canvas = np.zeros((height, width), np.float32)
     canvas[top : top + small.shape[0], left : left + small.shape[1]] = small

@@ -8,7 +8,7 @@ import numpy as np
 
 from mnist_exp.data import arrays, idx
 from mnist_exp.data.arrays import Arrays
-from mnist_exp.data.dataset import Reading
+from mnist_exp.data.reading import Reading
 from mnist_exp.errors import InputError, suggest
 from mnist_exp.portable import CellError
 from mnist_exp.spec.sweep import ARRAYS, NAMED_DATA, DataSpec

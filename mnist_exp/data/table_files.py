@@ -18,7 +18,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mnist_exp.data.dataset import MAX_BYTES, check_size
+from mnist_exp.data.reading import MAX_BYTES, check_size
 from mnist_exp.errors import InputError
 from mnist_exp.portable.cells import Cells, Table, column_key
 from mnist_exp.text import decode

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mnist_exp.data.dataset import Array, Examples, Reading
+from mnist_exp.arrays import Array
+from mnist_exp.data.reading import Examples, Reading
 from mnist_exp.errors import InputError, UnknownLabel, suggest
 from mnist_exp.portable.cells import Cells, Table, column_key
 from mnist_exp.spec.sweep import DataSpec
@@ -44,16 +45,19 @@ def read(train: Table, test: Table | None, spec: DataSpec) -> Reading:
             "Remove `data.test`, and label this file with `mnist-exp predict` afterwards."
         )
 
+    features = replace(train, columns=[c for c in train.columns if c.name not in left_out])
+    train.decimal = train.decimal or features.proven_decimal
+    if test:
+        test.decimal = test.decimal or train.decimal
+
     def examples(table: Table) -> Examples:
-        features = [column for column in table.columns if column.name not in left_out]
-        return Examples(replace(table, columns=features), _labels(table, label.name), table.origin)
+        return Examples(table, _labels(table, label.name), table.origin)
 
     columns = {column.name: left_out.get(column.name, "") for column in train.columns}
     named_ids = sorted(ids, key=lambda column: bool(ROW_NUMBER.fullmatch(column_key(column.name))))
     id_name = named_ids[0].name if ids else None
-    return Reading(
-        examples(train), examples(test) if test else None, notes, columns, label.name, id_name
-    )
+    files = examples(train), examples(test) if test else None
+    return Reading(*files, notes, columns, label.name, id_name, train.decimal)
 
 
 def read_frames(named: dict[str, Any], spec: DataSpec) -> Reading:
@@ -88,7 +92,9 @@ def _obvious_label(table: Table, columns: list[Cells]) -> Cells:
     stem = column_key(Path(table.origin).name.partition(".")[0])
     for names in (LABEL_NAMES[:3], (stem, f"{stem}ed", f"is_{stem}"), LABEL_NAMES):
         named = [column for column in columns if column_key(column.name) in names]
-        if len(named) == 1 and (names == LABEL_NAMES[:3] or _has_few_values(named[0])):
+        if len(named) != 1:
+            continue
+        if names == LABEL_NAMES[:3] or named[0] is columns[-1] or _has_few_values(named[0]):
             return named[0]
     if len(columns) > PIXELS and all(column.values.dtype == np.uint8 for column in columns[1:]):
         # The label is at the end where small numbers are spread evenly; a corner pixel is blank.
@@ -96,9 +102,14 @@ def _obvious_label(table: Table, columns: list[Cells]) -> Cells:
         if len(ends) == 1:
             return ends[0]
     candidates = list(filter(_has_few_values, columns))
-    if len(candidates) == 1:
+    last = columns[-1]
+    # Where a table ends in a measurement, that may as well be the label.
+    is_amid = candidates and candidates[0] is not columns[0] and candidates[0] is not last
+    if len(candidates) == 1 and not (is_amid and candidates[0].is_number.all()):
         return candidates[0]
-    listed = [f"`{each.name}` ({len(each.texts)} values)" for each in (candidates or columns)[-20:]]
+    if not any(column is last for column in candidates):
+        candidates = [*candidates, last] if candidates else columns
+    listed = [f"`{each.name}` ({len(each.texts)} values)" for each in candidates[-20:]]
     raise UnknownLabel(table.origin, ", ".join(listed))
 
 

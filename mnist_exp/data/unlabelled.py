@@ -3,13 +3,17 @@
 import math
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from mnist_exp.arrays import Array
 from mnist_exp.data import arrays, idx, pictures, reframing, sources
-from mnist_exp.data.dataset import Array
 from mnist_exp.errors import InputError
+from mnist_exp.portable.predictor import Inputs, NumberColumn
+
+if TYPE_CHECKING:
+    from mnist_exp.portable.cells import Table
 
 
 @dataclass(frozen=True)
@@ -19,7 +23,7 @@ class Batch:
     ids: list[str] | None = None
 
 
-def read(paths: list[Path], inputs: dict[str, Any]) -> Batch:
+def read(paths: list[Path], inputs: Inputs) -> Batch:
     for path in paths:
         if not path.exists():
             raise InputError(f"{path}: no such file or folder.")
@@ -29,8 +33,9 @@ def read(paths: list[Path], inputs: dict[str, Any]) -> Batch:
     if len(paths) > 1:
         raise InputError("Only pictures can be given several at once. Give one file.")
     if sources.is_table(path):
-        with sources.cell_errors():
-            return _table(path, inputs)
+        from mnist_exp.data import table_files
+
+        return _table(table_files.read(path), inputs)
     if path.suffix.lower() in (".npy", ".npz"):
         found = arrays.read_numpy(path)
         name = next((n for n in ("x", "x_test") if n in found), next(iter(found), ""))
@@ -44,7 +49,16 @@ def read(paths: list[Path], inputs: dict[str, Any]) -> Batch:
     )
 
 
-def _pictures(paths: list[Path], inputs: dict[str, Any]) -> Batch:
+def from_python(x: Any, inputs: Inputs) -> Batch:
+    """A pandas frame, or an array."""
+    if not hasattr(x, "columns"):
+        return Batch(_rows(np.asarray(x), inputs, "x"))
+    from mnist_exp.portable.cells import Table
+
+    return _table(Table.from_frame(x, "x"), inputs)
+
+
+def _pictures(paths: list[Path], inputs: Inputs) -> Batch:
     files = {
         file: str(file.relative_to(path)) if path.is_dir() and len(paths) == 1 else str(file)
         for path in paths
@@ -52,7 +66,7 @@ def _pictures(paths: list[Path], inputs: dict[str, Any]) -> Batch:
     }
     if not files:
         raise InputError(f"{paths[0]}: holds no pictures ({', '.join(pictures.SUFFIXES)}).")
-    if not inputs["image"] or not inputs["is_8bit"]:
+    if not inputs.image or not inputs.is_8bit:
         raise InputError(
             "This model did not learn from 8-bit images, so it cannot label picture files. "
             "Give it rows or arrays like its training data."
@@ -62,38 +76,38 @@ def _pictures(paths: list[Path], inputs: dict[str, Any]) -> Batch:
     )
 
 
-def _table(path: Path, inputs: dict[str, Any]) -> Batch:
-    from mnist_exp.data import table_files
+@sources.cell_errors()
+def _table(table: "Table", inputs: Inputs) -> Batch:
     from mnist_exp.portable import encoding
 
-    table = table_files.read(path)
-    table.decimal = table.decimal or inputs["decimal"]
-    id_column = table.find(inputs["id"] or "id")
-    columns = inputs["columns"]
-    if columns and (table.has_header or not inputs["image"]):
-        if not table.has_header and len(table.columns) == len(columns) != len(inputs["header"]):
-            table = table.renamed([column["name"] for column in columns])
+    table.decimal = table.decimal or inputs.decimal
+    id_column = table.find(inputs.id or "id")
+    columns = inputs.columns
+    if columns and (table.has_header or not inputs.image):
+        if not table.has_header and len(table.columns) == len(columns) != len(inputs.header):
+            table = table.renamed([column.name for column in columns])
             id_column = None
         x = encoding.encode(table, columns)
     else:  # the model knows places, not names
         labelled = table.find("label") if table.has_header else None
         cells = [each for each in table.columns if each is not id_column and each is not labelled]
-        if inputs["image"] and not table.has_header and len(cells) == inputs["size"] + 1:
-            is_last = columns and inputs["header"][-1] == inputs["label"]
+        if inputs.image and not table.has_header and len(cells) == inputs.size + 1:
+            is_last = columns and inputs.header[-1] == inputs.label
             cells = cells[:-1] if is_last else cells[1:]
-        x = _rows(
-            np.stack([table.numbers(each) for each in cells], 1), inputs | {"columns": None}, path
-        )
+        numbers = np.stack([table.numbers(each) for each in cells], 1)
+        x = _rows(numbers, inputs, table.origin)
     if id_column is None:
         return Batch(x)
     return Batch(x, id_column.name, id_column.texts.to_numpy()[id_column.codes].tolist())
 
 
-def _rows(array: Array, inputs: dict[str, Any], path: Path) -> Array:
-    size, image = inputs["size"], inputs["image"]
-    if not image and any(
-        c["kind"] != "number" or c["flag"] or c["origin"] for c in inputs["columns"] or ()
-    ):
+def _rows(array: Array, inputs: Inputs, path: object) -> Array:
+    size, image = inputs.size, inputs.image
+    is_plain = all(
+        type(column) is NumberColumn and not (column.flag or column.origin)
+        for column in inputs.columns or ()
+    )
+    if not image and not is_plain:
         raise InputError(
             f"{path}: this model learned from a table. Give it one with those columns."
         )
@@ -106,7 +120,7 @@ def _rows(array: Array, inputs: dict[str, Any], path: Path) -> Array:
     ):
         wanted = f"{size:,} values" + (f", as in {image[0]} x {image[1]} images" if image else "")
         raise InputError(f"{path}: each example has shape {x.shape[1:]}; the model takes {wanted}.")
-    low, high = inputs["range"]
+    low, high = inputs.range
     if image and x.any() and not (high - low) / 20 < x.max() - x.min() < (high - low) * 20:
         raise InputError(
             f"{path}: its values run from {x.min():g} to {x.max():g}, but the model learned from "

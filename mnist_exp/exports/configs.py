@@ -1,60 +1,88 @@
-"""A run as a sweep file that trains it again."""
+"""A run as a sweep file that trains it again, and the check that it did."""
 
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 from mnist_exp.errors import Error
 from mnist_exp.spec.document import dump
+from mnist_exp.spec.sweep import FILE_FORMAT
 from mnist_exp.store.history import History
-from mnist_exp.store.records import Run, Sweep
+from mnist_exp.store.records import Run, Sweep, test_name
 
 WHAT_WEIGHTS_DEPEND_ON = ("processor", "tensorflow", "numpy", "mnist-exp")
+CAUSES = ("data_hash", *WHAT_WEIGHTS_DEPEND_ON)  # they may explain a difference, but are none
 
 
-def expectation(sweep: Sweep, run: Run) -> dict[str, Any]:
-    expect: dict[str, Any] = {}
-    if run.outcome:
-        expect = {"val_accuracy": run.outcome.val_accuracy, sweep.metric: run.outcome.score}
-        expect |= {"test_accuracy": run.test.accuracy} if run.test else {}
-        expect |= {"weights_hash": run.outcome.weights_hash}
-    origin = sweep.origin
-    return (
-        expect | {"data_hash": sweep.data.digest} | {k: origin[k] for k in WHAT_WEIGHTS_DEPEND_ON}
-    )
+def _results(run: Run) -> dict[str, Any]:
+    if run.outcome is None:
+        return {}
+    return run.outcome.scores | run.test | {"weights_hash": run.outcome.weights_hash}
 
 
-def run_config(sweep: Sweep, run: Run, suffix: str | None = None) -> str:
+def _causes(sweep: Sweep, origin: Mapping[str, str]) -> dict[str, str]:
+    return {"data_hash": sweep.data.digest} | {key: origin[key] for key in WHAT_WEIGHTS_DEPEND_ON}
+
+
+def run_config(
+    sweep: Sweep, run: Run, suffix: str | None = None, origin: Mapping[str, str] | None = None
+) -> str:
+    shown = sweep.metric, test_name(sweep.metric), "val_accuracy", "test_accuracy", "weights_hash"
+    results = {key: value for key, value in _results(run).items() if key in shown}
     return dump(
         {
+            "format": FILE_FORMAT,
             "name": f"{sweep.name[:180]}-{suffix or run.key}",
             "data": sweep.data.source,
             "metric": sweep.metric,
             "seed": run.seed,
             "params": dict(run.config),
-            "expect": expectation(sweep, run),
+            "expect": results | _causes(sweep, origin or sweep.origin),
         }
     )
 
 
 def best(history: History) -> str:
-    run = history.model_run()
+    run, result = history.model_run(), history.result
     if run is None:
         raise Error(
             f"`{history.sweep.name}` has no complete trial, so there is nothing to export. "
             "See `mnist-exp status`, and run the sweep on."
         )
-    if history.sweep.winner:
+    if result:
         heading = "# `mnist-exp train` on this file gives the exported model again.\n"
     else:
         heading = f"# Provisional: trial {run.trial} is the best so far, not confirmed or tested.\n"
-    return heading + run_config(history.sweep, run, "best")
+    return heading + run_config(history.sweep, run, "best", result.origin if result else None)
 
 
-def compare(expected: dict[str, str], sweep: Sweep, run: Run) -> list[str]:
-    """What differs between a file's `expect` and the run that was just trained from it."""
-    found = {key: str(value) for key, value in expectation(sweep, run).items()}
+@dataclass(frozen=True)
+class Comparison:
+    matched: bool | None  # None: nothing that the file expects is a result of this run
+    differences: list[str]
+
+
+def compare(expected: Mapping[str, str], sweep: Sweep, run: Run) -> Comparison:
+    """A file's `expect` against the run that was just trained from it."""
+    found = _results(run) | _causes(sweep, sweep.origin)
+    was_tested = bool(run.test)
+    wanted = {k: v for k, v in expected.items() if was_tested or not k.startswith("test_")}
+    differing = [key for key, value in wanted.items() if not _is_same(found.get(key), value)]
     differences = [
-        f"{key} is {found[key]}, expected {value}"
-        for key, value in expected.items()
-        if found.get(key, value) != value
+        f"{key} is {found.get(key, 'not measured')}, expected {wanted[key]}" for key in differing
     ]
-    return differences if run.outcome else [f"the run {run.state}", *differences]
+    if expected and run.outcome is None:
+        return Comparison(False, [f"the run {run.state}", *differences])
+    if not wanted.keys() - CAUSES:
+        return Comparison(None, differences)
+    return Comparison(not set(differing) - set(CAUSES), differences)
+
+
+def _is_same(found: object, expected: str) -> bool:
+    if not isinstance(found, float):
+        return found == expected
+    try:
+        return math.isclose(found, float(expected), rel_tol=1e-9)
+    except ValueError:
+        return False

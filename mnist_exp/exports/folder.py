@@ -19,7 +19,7 @@ def _digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
 
 
-def _manifest(folder: Path) -> dict[str, list[str]]:
+def manifest(folder: Path) -> dict[str, list[str]]:
     """File name -> the contents that we gave it. While replacing, the old and the new."""
     path = folder / MANIFEST
     try:
@@ -30,13 +30,13 @@ def _manifest(folder: Path) -> dict[str, list[str]]:
 
 
 def is_torn(folder: Path) -> bool:
-    return "replacing" in _manifest(folder)
+    return "replacing" in manifest(folder)
 
 
 def check(folder: Path, names: Iterable[str] = NAMES) -> None:
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file. Give -o a folder.")
-    ours = _manifest(folder)
+    ours = manifest(folder)
     for path in (folder / name for name in names):
         if path.is_dir() or (
             path.exists() and _digest(path.read_bytes()) not in ours.get(path.name, ())
@@ -69,7 +69,7 @@ def write(folder: Path, files: Mapping[str, bytes]) -> None:
 
 def _replace_files(folder: Path, staging: Path, new: dict[str, list[str]]) -> None:
     """Other files live here, so ours move in one by one, under a mark that `predict` heeds."""
-    old = _manifest(folder)
+    old = manifest(folder)
     both = {name: old.get(name, []) + new.get(name, []) for name in NAMES}
     write_atomically(folder / MANIFEST, json.dumps(both | {"replacing": []}).encode())
     for path in (folder / name for name in NAMES if name not in new):

@@ -5,20 +5,21 @@ import io
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from mnist_exp.spec.params import PARAMS, show
+from mnist_exp.spec.params import show
 from mnist_exp.store.history import History
 from mnist_exp.text import spreadsheet_safe
+from mnist_exp.trainers.catalogue import PARAMS
 
 
 def trial_rows(history: History) -> tuple[list[str], list[dict[str, Any]]]:
     """The columns, and a row per trial. A param with no effect on a trial is None there."""
     trials, unfit = history.all_trials(), set(history.sweep.unfit)
-    names = [name for name in PARAMS if any(name in run.params for run in trials)]
+    names = [n for n in PARAMS[history.sweep.trainer] if any(n in run.params for run in trials)]
     columns = ["trial", "state", "score", *names, "seconds", "seed", "weights", "fits", "reason"]
     rows = [
         {"trial": run.trial, "state": run.state, "score": run.score}
         | {name: run.config.get(name) for name in names}
-        | {"seconds": round(run.seconds, 3), "seed": run.seed, "weights": run.weights}
+        | {"seconds": round(run.seconds, 3), "seed": run.seed, "weights": run.size}
         | {"fits": run.trial not in unfit, "reason": run.reason}
         for run in trials
     ]

@@ -3,50 +3,47 @@
 import math
 from collections.abc import Iterator
 
-from mnist_exp.spec.params import PARAMS, brief
+from mnist_exp.spec.params import brief
 from mnist_exp.spec.ranges import Range
 from mnist_exp.spec.rules import Number
-from mnist_exp.spec.space import stored_space
-from mnist_exp.store.history import History, merit, rank
+from mnist_exp.store.history import History
 from mnist_exp.store.records import Run
+from mnist_exp.text import show_score
 
 EDGE = 0.07  # share of a range's span
 FEWEST = 3  # diverged trials that make a region
 
 
-def noise(history: History, score: float) -> float:
-    """About the standard error of a score near `score` on this validation set."""
-    counts = history.sweep.data.validation_counts
-    size: float = sum(counts)
-    if history.sweep.metric != "val_accuracy":  # classes weigh the same, so the rare ones set it
-        size = len(counts) ** 2 / sum(1 / count for count in counts)
-    share = (score * size + 1) / (size + 2)  # never 0 or 1, which would claim certainty
-    return math.sqrt(share * (1 - share) / size)
+def noise(run: Run) -> float:
+    """The standard error of a complete run's score on the validation part."""
+    assert run.outcome is not None
+    return run.outcome.standard_error
 
 
 def smallest_within_noise(history: History) -> Run | None:
-    ranked = rank(history.trials())
+    ranked = history.ranked()
     if not ranked:
         return None
-    best = merit(ranked[0])[0]
-    close = [run for run in ranked if merit(run)[0] >= best - noise(history, best)]
-    return min(close, key=lambda run: run.weights)
+    best = ranked[0].score or 0
+    close = [run for run in ranked if abs((run.score or 0) - best) <= noise(ranked[0])]
+    return min(close, key=lambda run: run.size)
 
 
 def sentences(history: History) -> list[str]:
     found = list(_diverging(history))
     if run := history.model_run():
-        found = [*_edges(history, run), *found, *_rising(history, run), *_too_close(history)]
+        found = [*_edges(history, run), *found, *_rising(history, run), *_too_close(history, run)]
     elif not found:
         found = ["No trial completed. Run more trials, or lower learning_rate and init_stddev."]
     return found or ["Nothing stands out in these trials."]
 
 
 def _edges(history: History, run: Run) -> Iterator[str]:
-    place = stored_space(history.sweep.file, history.sweep.defaults).locate(run.config) or {}
+    space = history.space()
+    place = space.locate(run.config) or {}
     said = set()
     for axis, value in place.items():
-        leaf, rule = axis.leaf, PARAMS[axis.param].rule
+        leaf, rule = axis.leaf, space.params[axis.param].rule
         if not isinstance(leaf, Range) or leaf.count() < 3:  # of two values, both are edges
             continue
         low, here, high = map(math.log if leaf.log else float, (leaf.low, value, leaf.high))
@@ -93,30 +90,30 @@ def _diverging(history: History) -> Iterator[str]:
 
 
 def _rising(history: History, run: Run) -> Iterator[str]:
-    last = run.curve[-1]
-    earlier = [point.score for point in run.curve if point.epoch <= last.epoch * 2 / 3]
-    if earlier and last.score >= max(point.score for point in run.curve):
-        gain = last.score - max(earlier)
-        if gain > noise(history, last.score):
-            length = "steps" if "steps" in run.params else "epochs"
-            yield (
-                f"The winner's score was still rising at the end: {gain:+.4f} in the last third. "
-                f"Try more than {run.params[length]:,} {length}."
-            )
+    curve = [(p.epoch, history.badness(p.values[history.sweep.metric])) for p in run.curve]
+    last_epoch, last = curve[-1]
+    earlier = [badness for epoch, badness in curve if epoch <= last_epoch * 2 / 3]
+    is_best = last <= min(badness for _, badness in curve)
+    if earlier and is_best and (gain := min(earlier) - last) > noise(run):
+        length = "steps" if "steps" in run.params else "epochs"
+        yield (
+            f"The winner's score was still improving at the end, by {show_score(gain)} in the "
+            f"last third. Try more than {run.params[length]:,} {length}."
+        )
 
 
-def _too_close(history: History) -> Iterator[str]:
-    winner = history.sweep.winner
+def _too_close(history: History, run: Run) -> Iterator[str]:
     if history.sweep.kind == "train":
         return
-    scores = {f.trial: f.mean for f in (winner.finalists if winner else ()) if f.mean is not None}
-    scores = scores or {run.trial: merit(run)[0] for run in rank(history.trials())[:3]}
-    best = max(scores.values())
-    close = [trial for trial, score in scores.items() if best - score <= noise(history, best)]
+    finalists = history.result.finalists if history.result else []
+    scores = {each.trial: each.mean for each in finalists if each.mean is not None}
+    scores = scores or {each.trial: each.score or 0 for each in history.ranked()[:3]}
+    best = min(scores.values(), key=history.badness, default=0)
+    close = [trial for trial, score in scores.items() if abs(best - score) <= noise(run)]
     if len(close) > 1:
         yield (
             f"Trials {', '.join(map(str, close[:-1]))} and {close[-1]} are too close to tell "
-            f"apart: they lie within {noise(history, best):.4f}, the standard error on "
-            f"{history.sweep.data.sizes[1]:,} validation examples. Take the smallest, or raise "
-            "data.validation in a new sweep."
+            f"apart: they lie within {show_score(noise(run))}, the standard error on "
+            f"{history.sweep.data.sizes['validation']:,} validation examples. Take the smallest, "
+            "or raise data.validation in a new sweep."
         )

@@ -18,20 +18,27 @@ from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 from matplotlib.transforms import Bbox
 from PIL import Image
 
-from mnist_exp.store.records import Run
+from mnist_exp.store.records import Run, Sweep
+from mnist_exp.tasks.catalogue import METRICS, task_of
+from mnist_exp.text import metric_words
 
 TRAIN, VALIDATION, METRIC = "#8a8f98", "#1f6fb4", "#c2570c"
-FLOORS = (0.98, 0.95, 0.9, 0.8, 0.5, 0.0)  # of the accuracy axis
+FLOORS = (0.98, 0.95, 0.9, 0.8, 0.5, 0.0)  # of an axis that ends at 1
 _drawing = threading.Lock()
 
 
-def files(run: Run, metric: str) -> dict[str, bytes]:
-    names = ["examples", "epoch", "train_loss", "val_loss", "val_accuracy"]
-    fields = names + (["score"] if metric != "val_accuracy" else [])
-    rows = [[*names, metric][: len(fields)]]
-    rows += [[str(getattr(point, field)) for field in fields] for point in run.curve]
+def files(sweep: Sweep, run: Run) -> dict[str, bytes]:
+    names = list(run.curve[0].values) if run.curve else ["train_loss", "val_loss", sweep.metric]
+    rows = [["examples", "epoch", *names]]
+    for point in run.curve:
+        values = (point.values.get(name, "") for name in names)
+        rows.append([str(value) for value in (point.examples, point.epoch, *values)])
+    # Only scores that share a scale share the panel.
+    headline = task_of(sweep.data.inputs).usual[0]
+    shares_scale = headline.goal == sweep.goal == "maximize"
+    shown = dict.fromkeys([headline.name, sweep.metric] if shares_scale else [sweep.metric])
     with _drawing:
-        picture = _plot(metric).draw(run)
+        picture = _plot(tuple(shown)).draw(run)
     return {
         "curves.csv": "".join(",".join(row) + "\n" for row in rows).encode(),
         "curves.png": picture,
@@ -39,7 +46,8 @@ def files(run: Run, metric: str) -> dict[str, bytes]:
 
 
 class _Plot:
-    def __init__(self, metric: str) -> None:
+    def __init__(self, metrics: tuple[str, ...]) -> None:
+        self.metrics = metrics
         self.figure = Figure(figsize=(8.4, 3.2), dpi=100)
         self.canvas: Any = FigureCanvasAgg(self.figure)
         self.figure.subplots_adjust(left=0.085, right=0.98, bottom=0.15, top=0.88, wspace=0.25)
@@ -47,14 +55,13 @@ class _Plot:
         self.loss.set(yscale="log", ylabel="loss")
         self.loss.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
         self.loss.yaxis.set_minor_locator(NullLocator())
-        self.score.set(ylabel="validation score" if metric != "val_accuracy" else "accuracy")
+        self.score.set(ylabel=metric_words(metrics[0]) if len(metrics) == 1 else "score")
         wanted = [
             ("train_loss", self.loss, TRAIN, "training loss"),
             ("val_loss", self.loss, VALIDATION, "validation loss"),
-            ("val_accuracy", self.score, VALIDATION, "validation accuracy"),
         ]
-        if metric != "val_accuracy":
-            wanted.append(("score", self.score, METRIC, metric[4:].replace("_", " ")))
+        for name, colour in zip(metrics, (VALIDATION, METRIC), strict=False):
+            wanted.append((name, self.score, colour, f"validation {metric_words(name)}"))
         self.lines = {
             field: axes.plot(
                 [], [], "o-", color=colour, label=label, ms=3, animated=True, clip_on=False
@@ -82,17 +89,19 @@ class _Plot:
 
     def draw(self, run: Run) -> bytes:
         epochs = [point.epoch for point in run.curve]
-        values = {name: np.array([getattr(p, name) for p in run.curve]) for name in self.lines}
+        values = {name: np.array([p.values[name] for p in run.curve]) for name in self.lines}
         losses = np.clip([*values["train_loss"], *values["val_loss"]] or [1], 1e-9, None)
-        scores = [*values["val_accuracy"], *values.get("score", ())] or [0]
-        last = max(epochs, default=1)
-        unit = 10.0 ** math.floor(math.log10(last))
-        x = math.ceil(last / unit - 1e-9) * unit
+        scores = [score for name in self.metrics for score in values[name]] or [0]
+        x = _round_up(max(epochs, default=1))
         low = math.floor(math.log10(losses.min()))
         high = max(math.ceil(math.log10(losses.max())), low + 1)
-        floor = next(floor for floor in FLOORS if floor <= min(scores))
+        if METRICS[self.metrics[0]].goal == "maximize":
+            span = next((floor for floor in FLOORS if floor <= min(scores)), -1.0), 1.0
+        else:  # from 0, and a wild start must not flatten the rest
+            span = 0.0, _round_up(min(max(scores), 4 * min(scores)) or 1)
+        values |= {name: np.clip(values[name], *span) for name in self.metrics}
         backgrounds = []
-        for axes, limits in ((self.loss, (10.0**low, 10.0**high)), (self.score, (floor, 1.0))):
+        for axes, limits in ((self.loss, (10.0**low, 10.0**high)), (self.score, span)):
             axes.set_xlim(0, x * 1.03)
             axes.set_ylim(limits)
             backgrounds.append(self.background(axes, x, *limits))
@@ -110,9 +119,15 @@ class _Plot:
         return file.getvalue()
 
 
+def _round_up(value: float) -> float:
+    """To one digit."""
+    unit = 10.0 ** math.floor(math.log10(value))
+    return math.ceil(value / unit - 1e-9) * unit
+
+
 @cache
-def _plot(metric: str) -> _Plot:
-    return _Plot(metric)
+def _plot(metrics: tuple[str, ...]) -> _Plot:
+    return _Plot(metrics)
 
 
 @cache

@@ -13,6 +13,9 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormat
 from mnist_exp.spec.params import brief
 from mnist_exp.store.history import History
 from mnist_exp.store.records import Run
+from mnist_exp.tasks.errors import Residuals
+from mnist_exp.tasks.metrics import Metric
+from mnist_exp.text import show_score
 
 BLUE, GREY, RED, ORANGE = "#1f6fb4", "#9aa0a8", "#c62828", "#e07b00"
 STYLE = {
@@ -57,8 +60,8 @@ def _key(frame: pd.DataFrame) -> list[Line2D]:
     ]
 
 
-def _log(axes: Any, which: str, values: Any) -> None:
-    if values.min() > 0 and values.max() > 8 * values.min():
+def _log(axes: Any, which: str, values: Any, span_from: float = 8) -> None:
+    if values.min() > 0 and values.max() > span_from * values.min():
         axes.set(**{f"{which}scale": "log"})
         axis = getattr(axes, f"{which}axis")
         span = values.max() / values.min()
@@ -68,11 +71,19 @@ def _log(axes: Any, which: str, values: Any) -> None:
         axis.set_minor_formatter(NullFormatter())
 
 
-def _score_axis(axes: Any, scores: Any, metric: str) -> None:
+def _score_axis(axes: Any, scores: Any, metric: Metric) -> None:
     """Where errors span a wide range, a log scale of the error keeps the good trials apart."""
-    axes.set_ylabel(metric)
-    errors = 1 - np.asarray(scores, float)
-    errors = errors[np.isfinite(errors)]
+    axes.set_ylabel(metric.name)
+    scores = np.asarray(scores, float)
+    scores = scores[np.isfinite(scores)]
+    if metric.goal == "minimize":
+        if len(scores):
+            _log(axes, "y", scores, span_from=3)
+            low, high = scores.min(), min(scores.max(), 20 * scores.min()) or 1
+            margin = max(high - low, 0.01 * high) * 0.1
+            axes.set_ylim(max(low - margin, 0.9 * low), high + margin)
+        return
+    errors = np.minimum(1 - scores, 2)  # R² has no floor
     if len(errors) and errors.max() > 5 * (errors.min() + 0.003):
         pad = 0.003  # keeps a perfect score on the axis
 
@@ -90,7 +101,7 @@ def _score_axis(axes: Any, scores: Any, metric: str) -> None:
         axes.set_ylim(0, 1)
 
 
-def _scatter(axes: Any, frame: pd.DataFrame, x: Any, metric: str) -> None:
+def _scatter(axes: Any, frame: pd.DataFrame, x: Any, metric: Metric) -> None:
     alpha = 0.85 if len(frame) < 300 else 0.35
     for state, marks in MARKS.items():
         rows = frame.is_winner if state == "winner" else frame.state == state
@@ -104,15 +115,16 @@ def _scatter(axes: Any, frame: pd.DataFrame, x: Any, metric: str) -> None:
     _score_axis(axes, frame.score, metric)
 
 
-def progress(history: History, frame: pd.DataFrame, winner: Run | None) -> Figure:
-    metric, is_sweep = history.sweep.metric, history.sweep.kind == "sweep"
+def progress(history: History, frame: pd.DataFrame, winner: Run | None, metric: Metric) -> Figure:
+    is_sweep = history.sweep.kind == "sweep"
     figure, panels = _panels(1, 2 if is_sweep else 1, 3.5, _key(frame) if is_sweep else [])
     if is_sweep:
         # Training time, not the clock: a sweep may have been paused for days.
         ordered = frame.sort_values("ended")
         spent = ordered.seconds.cumsum()
         _scatter(panels[0], ordered, spent, metric)
-        best = ordered.score.where(ordered.state == "complete").cummax().ffill()
+        complete = ordered.score.where(ordered.state == "complete")
+        best = (complete.cummax() if metric.goal == "maximize" else complete.cummin()).ffill()
         panels[0].step(spent, best, where="post", color=BLUE, lw=1.2)
         panels[0].set_xlabel("seconds of training, all workers together (line: best so far)")
     axes, scores = panels[-1], []
@@ -122,12 +134,12 @@ def progress(history: History, frame: pd.DataFrame, winner: Run | None) -> Figur
         ("complete", BLUE, 0.6),
     ):
         runs = [run for run in history.trials() if run.state == state and run.curve]
-        lines = [np.array([(point.epoch, point.score) for point in run.curve]) for run in runs]
+        lines = [_curve(run, metric) for run in runs]
         faint = alpha * (1 if len(runs) < 100 else 0.3)
         axes.add_collection(LineCollection(lines, colors=colour, alpha=faint, lw=0.9))
         scores += [value for line in lines for value in line[:, 1]]
     if winner:
-        own = np.array([(point.epoch, point.score) for point in winner.curve])
+        own = _curve(winner, metric)
         axes.plot(*own.T, color=ORANGE, lw=2, marker="o", ms=2.5, label="the exported model")
         axes.legend(loc="lower right")
         scores += list(own[:, 1])
@@ -136,6 +148,10 @@ def progress(history: History, frame: pd.DataFrame, winner: Run | None) -> Figur
     axes.set_xlabel("epoch")
     _score_axis(axes, scores, metric)
     return figure
+
+
+def _curve(run: Run, metric: Metric) -> Any:
+    return np.array([(point.epoch, point.values[metric.name]) for point in run.curve])
 
 
 def importance(shares: dict[str, float]) -> Figure:
@@ -149,11 +165,14 @@ def importance(shares: dict[str, float]) -> Figure:
     return figure
 
 
-def params(frame: pd.DataFrame, swept: list[str], metric: str) -> Figure:
-    columns = {name: frame[name] for name in swept if name in frame and name != "hidden_sizes"}
-    if "hidden_sizes" in swept:
-        columns["hidden layers"] = frame.hidden_sizes.map(len)
-        columns["widest layer"] = frame.hidden_sizes.map(lambda sizes: max(sizes, default=None))
+def params(frame: pd.DataFrame, swept: list[str], metric: Metric) -> Figure:
+    columns = {}
+    for name in (name for name in swept if name in frame):
+        if frame[name].map(lambda value: isinstance(value, tuple)).all():  # widths of layers
+            columns["hidden layers"] = frame[name].map(len)
+            columns["widest layer"] = frame[name].map(lambda sizes: max(sizes, default=None))
+        else:
+            columns[name] = frame[name]
     columns = {name: values.dropna() for name, values in columns.items() if values.notna().any()}
     across = min(3, len(columns))
     figure, panels = _panels(math.ceil(len(columns) / across), across, 2.7, _key(frame))
@@ -178,7 +197,7 @@ def params(frame: pd.DataFrame, swept: list[str], metric: str) -> Figure:
     return figure
 
 
-def rate_map(frame: pd.DataFrame, chance: float, metric: str) -> Figure | None:
+def rate_map(frame: pd.DataFrame, chance: float, metric: Metric) -> Figure | None:
     """None unless both params were swept over numbers."""
     if not {"learning_rate", "init_stddev"} <= set(frame.columns):
         return None
@@ -186,20 +205,20 @@ def rate_map(frame: pd.DataFrame, chance: float, metric: str) -> Figure | None:
     frame = frame.dropna(subset="stddev")
     if frame.stddev.nunique() < 2 or frame.learning_rate.nunique() < 2:
         return None
-    best = frame.score.max()
-    halfway, nearly = chance + 0.5 * (best - chance), chance + 0.9 * (best - chance)
+    best = frame.score.max() if metric.goal == "maximize" else frame.score.min()
+    reached = (frame.score - chance) / (
+        (best - chance) or 1
+    )  # of the way from guessing to the best
+    halfway, nearly = (show_score(chance + share * (best - chance)) for share in (0.5, 0.9))
+    slow = MARKS["pruned"] | {"color": BLUE, "ms": 7}
     groups: list[tuple[Any, str, dict[str, Any]]] = [
         (
-            frame.score >= nearly,
-            f"works ({metric} from {nearly:.3f})",
+            reached >= 0.9,
+            f"works ({metric.name} {nearly} or better)",
             MARKS["complete"] | {"ms": 7},
         ),
-        (
-            frame.score.between(halfway, nearly, "left"),
-            "learns slowly",
-            MARKS["pruned"] | {"color": BLUE, "ms": 7},
-        ),
-        (frame.score < halfway, f"stalls (below {halfway:.3f})", {"marker": "s", "color": GREY}),
+        (reached.between(0.5, 0.9, "left"), "learns slowly", slow),
+        (reached < 0.5, f"stalls (worse than {halfway})", {"marker": "s", "color": GREY}),
         (frame.state == "diverged", "diverges", MARKS["diverged"] | {"ms": 7}),
         (frame.is_winner, "winner", MARKS["winner"]),
     ]
@@ -214,7 +233,7 @@ def rate_map(frame: pd.DataFrame, chance: float, metric: str) -> Figure | None:
     return figure
 
 
-def sizes(frame: pd.DataFrame, smallest: Run, band: tuple[float, float], metric: str) -> Figure:
+def sizes(frame: pd.DataFrame, smallest: Run, band: tuple[float, float], metric: Metric) -> Figure:
     ring: dict[str, Any] = {
         "marker": "o",
         "ms": 14,
@@ -226,11 +245,33 @@ def sizes(frame: pd.DataFrame, smallest: Run, band: tuple[float, float], metric:
     key = [*_key(frame), Line2D([], [], label="smallest within noise", **ring)]
     figure, (axes,) = _panels(1, 1, 3.3, key)
     axes.axhspan(*band, color="#2e7d32", alpha=0.12, lw=0)
-    axes.plot(smallest.weights, smallest.score, **ring)
+    axes.plot(smallest.size, smallest.score, **ring)
     _scatter(axes, frame, frame.weights, metric)
     axes.xaxis.set_major_formatter(PLAIN)
     _log(axes, "x", frame.weights)
     axes.set_xlabel("weights in the network (band: within noise of the best trial)")
+    return figure
+
+
+def residuals(points: Residuals) -> Figure:
+    true, predicted = np.array(points.true), np.array(points.predicted)
+    figure, (left, right) = _panels(1, 2, 4, [])
+    dots = {
+        "marker": "o",
+        "ls": "",
+        "ms": 3,
+        "color": BLUE,
+        "alpha": 0.6 if len(true) < 400 else 0.25,
+    }
+    ends = min(true.min(), predicted.min()), max(true.max(), predicted.max())
+    left.plot(ends, ends, color=GREY, lw=1)
+    left.plot(true, predicted, **dots)
+    left.set(xlabel="true value", ylabel="prediction", title="Predicted against true")
+    right.axhline(0, color=GREY, lw=1)
+    right.plot(predicted, true - predicted, **dots)
+    right.set(xlabel="prediction", ylabel="true value minus prediction", title="Residuals")
+    for axes, which in ((left, "x"), (left, "y"), (right, "x")):
+        _log(axes, which, np.array(ends), span_from=30)
     return figure
 
 

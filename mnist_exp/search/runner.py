@@ -6,20 +6,19 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass
 from queue import Empty, SimpleQueue
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from msgspec.structs import replace
 
-from mnist_exp.data.dataset import Array, Dataset
 from mnist_exp.errors import Error, WorkerLost
-from mnist_exp.search.workers import Workers
 from mnist_exp.spec.params import Config
 from mnist_exp.store.files import write_atomically
-from mnist_exp.store.ledger import Ledger
+from mnist_exp.store.recorder import Recorder
 from mnist_exp.store.records import Run, RunKind
-from mnist_exp.training.jobs import Leg, LegReport
-from mnist_exp.training.model import Model
-from mnist_exp.training.plan import Plan
+from mnist_exp.trainers.plan import Plan
+from mnist_exp.trainers.protocol import Leg, Trainer
+from mnist_exp.trainers.reports import LegReport
+from mnist_exp.workers.protocol import Handle, Workers
 
 T = TypeVar("T")
 ATTEMPTS = 3
@@ -28,107 +27,118 @@ LEG_SECONDS = 3  # by the cost model: bounds what a lost worker costs, and keeps
 LOST = f"its worker died {ATTEMPTS} times, most likely for lack of memory"
 
 
+class Judge(Protocol):
+    def rungs(self, run: Run) -> dict[int, int]:
+        """The steps at which the run is judged, each with its level."""
+
+    def goes_on(self, run: Run, level: int) -> bool: ...
+
+    def keeps_weights(self, run: Run) -> bool: ...
+
+
 @dataclass(eq=False)
-class _Flight:
+class ActiveRun:
     run: Run
     plan: Plan
     rungs: dict[int, int]  # step -> level
     step: int = 0
-    state: Any = None
+    state: Handle = None
     stop: int = 0
     due: float = 0  # when the cost model says that the leg ends
-    losses: int = 0
-    future: Future[tuple[LegReport, Any]] | None = None
+    deaths: int = 0  # of workers, on this leg
+    future: Future[tuple[LegReport, Handle]] | None = None
 
 
 class Runner:
-    def __init__(self, ledger: Ledger, data: Dataset, workers: Workers) -> None:
-        self.ledger = ledger
-        self.data = data
+    def __init__(self, record: Recorder, trainer: Trainer, workers: Workers) -> None:
+        self.record = record
+        self.trainer = trainer
         self.workers = workers
-        self.flights: dict[str, _Flight] = {}
-        self._arrivals: SimpleQueue[_Flight] = SimpleQueue()
+        self.active: dict[str, ActiveRun] = {}
+        self._arrivals: SimpleQueue[ActiveRun] = SimpleQueue()
         self._now = 0.0
         self._free_at = [0.0] * workers.count()
 
     def has_room(self) -> bool:
-        return len(self.flights) < LEGS_PER_WORKER * self.workers.count()
+        return len(self.active) < LEGS_PER_WORKER * self.workers.count()
 
     def is_behind(self) -> bool:
         """Whether results arrive faster than they are taken, so that workers will run dry."""
         return self._arrivals.qsize() > 4 + self.workers.count() // 8
 
     def new_run(self, kind: RunKind, trial: int, seed: int, config: Config) -> Run:
-        weights = Plan.of(config, self.data).weights
-        return Run(kind, trial, seed, dict(config), uuid.uuid4().hex, weights, time.time())
+        size, basis = self.trainer.plan(config).size, self.record.sweep.basis
+        return Run(kind, trial, seed, dict(config), uuid.uuid4().hex, size, time.time(), basis)
 
-    def start(self, run: Run, min_epochs: float | None = None) -> None:
-        """Train from the first step. With `min_epochs`, stop at each rung for a verdict.
+    def start(self, run: Run, rungs: dict[int, int]) -> None:
+        """Train from the first step.
 
         A run that was interrupted retraces its recorded curve, and is not judged again on it.
         """
-        plan = Plan.of(run.config, self.data)
-        rungs = {} if min_epochs is None else plan.rungs(min_epochs)
-        flight = _Flight(self.ledger.save(run, state="running", reason=""), plan, rungs)
-        self.flights[run.key] = flight
-        self._next_leg(flight)
+        run = self.record.save(run, state="running", reason="")
+        active = self.active[run.key] = ActiveRun(run, self.trainer.plan(run.config), rungs)
+        self._next_leg(active)
 
-    def advance(
-        self, goes_on: Callable[[Run, int], bool], keeps_weights: Callable[[Run], bool]
-    ) -> Run | None:
+    def advance(self, judge: Judge) -> Run | None:
         """Take one leg's result. Returns the run if that ended it."""
-        flight = self._next_flight()
-        assert flight.future is not None
+        active = self._next_to_end()
+        assert active.future is not None
         try:
-            report, flight.state = flight.future.result()
+            report, active.state = active.future.result()
         except WorkerLost:
-            flight.losses += 1
-            if flight.losses < ATTEMPTS:
-                self._send(flight)
+            active.deaths += 1
+            if active.deaths < ATTEMPTS:
+                self._send(active)
                 return None
-            return self._end(flight, state="failed", reason=LOST)
+            return self._end(active, state="failed", reason=LOST)
         except MemoryError:
-            return self._end(flight, state="failed", reason="it ran out of memory")
+            return self._end(active, state="failed", reason="it ran out of memory")
 
-        run, flight.step, flight.losses = flight.run, flight.stop, 0
+        run, active.step, active.deaths = active.run, active.stop, 0
         known = run.curve[-1].step if run.curve else 0
         curve = run.curve + [point for point in report.points if point.step > known]
-        flight.run = run = replace(run, curve=curve, seconds=run.seconds + report.seconds)
+        active.run = run = replace(run, curve=curve, seconds=run.seconds + report.seconds)
         if report.diverged:
-            return self._end(flight, state="diverged", reason=report.diverged)
+            return self._end(active, state="diverged", reason=report.diverged)
         if report.outcome:
-            flight.run = run = replace(run, outcome=report.outcome)
-            if keeps_weights(run):
-                self._save_weights(run, self.workers.weights(flight.state))
-            return self._end(flight, state="complete")
-        level = flight.rungs.get(flight.step)
+            active.run = run = replace(run, outcome=report.outcome)
+            if judge.keeps_weights(run):
+                self._save_model(run, active.state)
+            return self._end(active, state="complete")
+        level = active.rungs.get(active.step)
         if level is not None and level not in run.rungs:
-            flight.run = replace(run, rungs=run.rungs | {level: report.points[-1].score})
-            if not goes_on(flight.run, level):
-                return self._end(flight, state="pruned")
-        self._next_leg(flight)
+            score = report.points[-1].values[self.record.sweep.metric]
+            active.run = replace(run, rungs=run.rungs | {level: score})
+            if not judge.goes_on(active.run, level):
+                return self._end(active, state="pruned")
+        self._next_leg(active)
         if not self.is_behind():  # only onlookers need this; an interrupted run starts over anyway
-            self.ledger.save(flight.run)
+            self.record.save(active.run)
         return None
 
-    def model(self, run: Run) -> Model:
-        """A complete run's network. Weights that were let go are trained again from the seed."""
-        path = self.ledger.folder.weights_path(run.key)
-        if not path.exists():
-            leg = Leg(
-                run.config, run.seed, self.ledger.sweep.metric, Plan.of(run.config, self.data).steps
-            )
-            report, state = self.insist(lambda: self.workers.submit_leg(leg, None))
-            if report.outcome is None:
-                raise Error(f"Trial {run.trial} diverged when it was trained again here.")
-            self._save_weights(run, self.workers.weights(state))
-            self.ledger.save(run, outcome=report.outcome)  # another processor rounds otherwise
-        return Model.from_bytes(path.read_bytes())
+    def saved_model(self, key: str) -> bytes:
+        """A complete run's. Weights that were let go or are damaged are trained again."""
+        run = self.record.runs[key]
+        assert run.outcome is not None
+        saved = self.record.folder.read(self.record.folder.weights_path(key))
+        if self.trainer.holds(saved, run.outcome.weights_hash):
+            return saved
+        leg = Leg(run.config, run.seed, self.trainer.plan(run.config).steps)
+        report, state = self.result_of(lambda: self.workers.submit_leg(leg, None))
+        if report.outcome is None:
+            raise Error(f"Trial {run.trial} diverged when it was trained again here.")
+        saved = self._save_model(run, state)
+        self.record.save(run, outcome=report.outcome)  # another processor rounds otherwise
+        return saved
 
-    def insist(self, submit: Callable[[], Future[T]], sent: Future[T] | None = None) -> T:
-        """The result of a job, sent again if its worker dies."""
-        for attempt in range(ATTEMPTS):
-            future = sent if sent and not attempt else submit()
+    def call(self, job: Callable[..., T], *args: Any) -> T:
+        """`job(trainer, *args)`, in a worker."""
+        return self.result_of(lambda: self.workers.submit(job, *args))
+
+    def result_of(self, submit: Callable[[], Future[T]]) -> T:
+        """The job is sent again if its worker dies."""
+        for _ in range(ATTEMPTS):
+            future = submit()
             try:
                 while True:
                     try:
@@ -139,39 +149,40 @@ class Runner:
                 continue
         raise Error(f"The winner could not be finished: {LOST}. Free some and run this again.")
 
-    def _save_weights(self, run: Run, weights: list[Array]) -> None:
-        model = Model.of(weights, self.data, run.config["scaling"])
-        write_atomically(self.ledger.folder.weights_path(run.key), model.to_bytes())
+    def _save_model(self, run: Run, state: Handle) -> bytes:
+        saved = self.trainer.save(run.config, self.workers.fetch(state))
+        write_atomically(self.record.folder.weights_path(run.key), saved)
+        return saved
 
-    def _end(self, flight: _Flight, **changes: Any) -> Run:
-        del self.flights[flight.run.key]
-        return self.ledger.save(flight.run, ended=time.time(), **changes)
+    def _end(self, active: ActiveRun, **changes: Any) -> Run:
+        del self.active[active.run.key]
+        return self.record.save(active.run, ended=time.time(), **changes)
 
-    def _next_leg(self, flight: _Flight) -> None:
-        plan = flight.plan
+    def _next_leg(self, active: ActiveRun) -> None:
+        plan = active.plan
         epochs = max(1, int(LEG_SECONDS / plan.seconds(plan.steps_per_epoch)))
-        limit = (flight.step // plan.steps_per_epoch + epochs) * plan.steps_per_epoch
-        flight.stop = min(plan.steps, limit, *(s for s in flight.rungs if s > flight.step))
+        limit = (active.step // plan.steps_per_epoch + epochs) * plan.steps_per_epoch
+        active.stop = min(plan.steps, limit, *(s for s in active.rungs if s > active.step))
         if self.workers.keeps_order:
             worker = self._free_at.index(min(self._free_at))
             begins = max(self._free_at[worker], self._now)
-            flight.due = self._free_at[worker] = begins + plan.seconds(flight.stop - flight.step)
-        self._send(flight)
+            active.due = self._free_at[worker] = begins + plan.seconds(active.stop - active.step)
+        self._send(active)
 
-    def _send(self, flight: _Flight) -> None:
-        run, plan = flight.run, flight.plan
-        early = plan.early_points(min(flight.rungs, default=plan.steps))
-        leg = Leg(run.config, run.seed, self.ledger.sweep.metric, flight.stop, early)
-        flight.future = self.workers.submit_leg(leg, flight.state)
+    def _send(self, active: ActiveRun) -> None:
+        run, plan = active.run, active.plan
+        early = plan.early_points(min(active.rungs, default=plan.steps))
+        leg = Leg(run.config, run.seed, active.stop, early)
+        active.future = self.workers.submit_leg(leg, active.state)
         if not self.workers.keeps_order:
-            flight.future.add_done_callback(lambda _: self._arrivals.put(flight))
+            active.future.add_done_callback(lambda _: self._arrivals.put(active))
 
-    def _next_flight(self) -> _Flight:
+    def _next_to_end(self) -> ActiveRun:
         """By the cost model and not by the clock, so that a sweep repeats."""
         if self.workers.keeps_order:
-            flight = min(self.flights.values(), key=lambda flight: flight.due)
-            self._now = flight.due
-            return flight
+            active = min(self.active.values(), key=lambda each: each.due)
+            self._now = active.due
+            return active
         while True:
             try:
                 return self._arrivals.get(timeout=1)

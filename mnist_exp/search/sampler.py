@@ -1,6 +1,5 @@
 """Draws the next config. The study is rebuilt from the record, and seeded per trial number."""
 
-import math
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
 from functools import cached_property, partial
@@ -10,14 +9,14 @@ import optuna
 from optuna.distributions import IntDistribution
 from optuna.trial import TrialState
 
+from mnist_exp import seeds
 from mnist_exp.search.study import distribution, frozen_trial, new_study, quietly, scalar
-from mnist_exp.spec.params import PARAMS, Config
-from mnist_exp.spec.ranges import Choices, Fixed, extremes
-from mnist_exp.spec.space import Axis, Space, agrees, steered
-from mnist_exp.spec.sweep import Spec
-from mnist_exp.store.history import standings
+from mnist_exp.spec.params import Config
+from mnist_exp.spec.ranges import Choices, extremes
+from mnist_exp.spec.space import Axis, agrees, with_cases
+from mnist_exp.spec.sweep import Goal, Spec
+from mnist_exp.store.history import by_last_score
 from mnist_exp.store.records import Run
-from mnist_exp.training import randomness
 
 # TPE's cost grows with its history, so a long sweep shows it the best and the latest trials only.
 BEST_KEPT, LATEST_KEPT, REBUILD_EVERY = 50, 150, 50
@@ -31,12 +30,15 @@ def identity(config: Config) -> tuple[Any, ...]:
 
 
 class Sampler:
-    def __init__(self, spec: Spec, inputs: int, trials: Callable[[], list[Run]]) -> None:
-        """`trials` gives the trials that fit the file."""
+    def __init__(
+        self, spec: Spec, goal: Goal, trials: Callable[[], list[Run]], first_guess: Config
+    ) -> None:
+        """`trials` gives those that fit the file. A good first trial sets the bar for pruning."""
         self.spec = spec
         self.space = spec.space
-        self.inputs = inputs
+        self.goal = goal
         self.trials = trials
+        self.first_guess = first_guess
         self.seen = {identity(run.config) for run in trials()}
         self.starts = list(spec.start_from)
         for run in (run for run in trials() if run.protected):
@@ -52,12 +54,12 @@ class Sampler:
         """The config for a new trial, and whether it comes from `start_from`."""
         protected = bool(self.starts)
         if protected:
-            config = self._sample(number, steered(self.starts.pop(0), self.space))
+            config = self._sample(number, with_cases(self.starts.pop(0), self.space))
         elif self.spec.sampler == "grid":
             config = next(config for config in self._grid if identity(config) not in self.seen)
         else:
             first = self.spec.sampler == "tpe" and not self.seen
-            given = self._first_guess() if first else {}
+            given = self.first_guess if first else {}
             config = (in_a_hurry and self._mix(number)) or self._sample(number, given)
             if identity(config) in self.seen:
                 config = self._untried(number) or config
@@ -72,11 +74,12 @@ class Sampler:
         self.study.add_trial(frozen_trial(run, self.space, for_drawing=True))
 
     def _rebuild(self) -> None:
-        ended = standings(self.trials()) if self.spec.sampler == "tpe" else []
+        ended = by_last_score(self.trials(), self.goal) if self.spec.sampler == "tpe" else []
         latest = sorted(ended, key=lambda run: run.trial)[-LATEST_KEPT:]
         kept = {run.trial: run for run in (*ended[:BEST_KEPT], *latest)}
         self.study = new_study(
-            [frozen_trial(kept[n], self.space, for_drawing=True) for n in sorted(kept)]
+            [frozen_trial(kept[n], self.space, for_drawing=True) for n in sorted(kept)],
+            self.goal,
         )
         self.pending.clear()
         self.drawn = 0
@@ -85,7 +88,7 @@ class Sampler:
         if self.drawn >= REBUILD_EVERY:
             self._rebuild()
         self.drawn += 1
-        seed = randomness.derive_seed(self.spec.seed, randomness.SAMPLER, number)
+        seed = seeds.derive(self.spec.seed, seeds.SAMPLER, number)
         with quietly():
             self.study.sampler = (
                 optuna.samplers.TPESampler(seed=seed, multivariate=True, group=True)
@@ -107,7 +110,7 @@ class Sampler:
         """
         if self.spec.sampler != "tpe" or self.mixed == MIXED_IN_A_ROW:
             return None
-        rng = randomness.generator(self.spec.seed, randomness.SAMPLER, number)
+        rng = seeds.generator(self.spec.seed, seeds.SAMPLER, number)
 
         def pick(axis: Axis) -> Any:
             values = self.proposed[axis.name] or extremes(axis.leaf)  # if TPE has not been on it
@@ -116,14 +119,6 @@ class Sampler:
         config = self.space.draw(pick)
         self.mixed += 1
         return None if identity(config) in self.seen else config
-
-    def _first_guess(self) -> Config:
-        """The defaults, where the space allows: a good first trial sets the bar for pruning."""
-        allowed = self.space.values("optimizer") or [PARAMS["optimizer"].default]
-        optimizer = "adam" if "adam" in allowed else allowed[0]
-        defaults = Space({"optimizer": Fixed(optimizer)}, self.space.data_defaults).only()
-        glorot = math.sqrt(2 / (self.inputs + defaults["hidden_sizes"][0]))
-        return {**defaults, "init_stddev": float(f"{glorot:.2g}")}
 
     @cached_property
     def _grid(self) -> Iterator[Config]:
@@ -135,11 +130,12 @@ class Sampler:
 
     def _untried(self, number: int) -> Config | None:
         """A config that no trial has had, if one is left. Else the repeat tries a new seed."""
-        rng = randomness.generator(self.spec.seed, randomness.SAMPLER, number)
+        rng = seeds.generator(self.spec.seed, seeds.SAMPLER, number)
         if self.space.size() <= SMALL_SPACE:
             left = [config for config in self._all_configs if identity(config) not in self.seen]
             return left[rng.integers(len(left))] if left else None
-        study = new_study([], sampler=optuna.samplers.RandomSampler(int(rng.integers(2**31))))
+        study = new_study([], self.goal)
+        study.sampler = optuna.samplers.RandomSampler(int(rng.integers(2**31)))
         for _ in range(100):
             config = self.space.draw(partial(_suggest, study.ask()))
             if identity(config) not in self.seen:

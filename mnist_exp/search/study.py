@@ -18,8 +18,9 @@ from optuna.trial import FrozenTrial, TrialState
 
 from mnist_exp.spec.params import show
 from mnist_exp.spec.ranges import Choices, Range
-from mnist_exp.spec.space import Space, stored_space
-from mnist_exp.store.history import History, standings
+from mnist_exp.spec.space import Space
+from mnist_exp.spec.sweep import Goal
+from mnist_exp.store.history import History, by_last_score
 from mnist_exp.store.records import Run
 
 DEEPEST_RUNG = 20
@@ -84,18 +85,18 @@ def frozen_trial(run: Run, space: Space, for_drawing: bool = False) -> FrozenTri
     return trial
 
 
-def new_study(trials: Sequence[FrozenTrial], **options: Any) -> optuna.Study:
+def new_study(trials: Sequence[FrozenTrial], goal: Goal, **options: Any) -> optuna.Study:
     with quietly():
-        study = optuna.create_study(direction="maximize", **options)
+        study = optuna.create_study(direction=goal, **options)
         study.add_trials(trials)
     return study
 
 
 def whole_study(history: History, storage: Any = None) -> optuna.Study:
     """Every trial under its own number. Those that no longer fit the file show as failed."""
-    space = stored_space(history.sweep.file, history.sweep.defaults)
+    space = history.space()
     trials = [frozen_trial(run, space) for run in history.all_trials()]
-    return new_study(trials, study_name=history.sweep.name, storage=storage)
+    return new_study(trials, history.sweep.goal, study_name=history.sweep.name, storage=storage)
 
 
 def database(history: History) -> bytes:
@@ -112,26 +113,26 @@ def database(history: History) -> bytes:
 
 def importance(history: History) -> dict[str, float]:
     """Optuna's PED-ANOVA over all ended trials by standing, so pruned and diverged ones count."""
-    ordered = standings(history.trials())
+    ordered = by_last_score(history.trials(), history.sweep.goal)
     swept = history.sweep.swept
     if len(ordered) < FEWEST_FOR_IMPORTANCE:
         return {}
     shares = {}
     for name in swept:
         runs = [run for run in ordered if name in run.params]
-        values = [run.weights if name == "hidden_sizes" else run.params[name] for run in runs]
+        values = [
+            run.size if isinstance(run.config[name], tuple) else run.params[name] for run in runs
+        ]
         if len(runs) < FEWEST_FOR_IMPORTANCE or len(set(values)) < 2:
             continue
         axis = _axis_through(values)
         trials = [
-            optuna.trial.create_trial(
-                params={name: value}, distributions={name: axis}, value=-place
-            )
+            optuna.trial.create_trial(params={name: value}, distributions={name: axis}, value=place)
             for place, value in enumerate(values)
         ]
         with quietly():
             evaluator = optuna.importance.PedAnovaImportanceEvaluator(target_quantile=0.25)
-            shares[name] = evaluator.evaluate(new_study(trials))[name]
+            shares[name] = evaluator.evaluate(new_study(trials, "minimize"))[name]
     total = sum(shares.values())
     order = sorted(shares, key=shares.__getitem__, reverse=True)
     return {name: float(shares[name] / total) for name in order} if total else {}

@@ -175,6 +175,15 @@ def from_python(value: object, source: str, key: str = "", depth: int = 0) -> No
     return here if value is None else replace(here, value=str(value))
 
 
+def to_python(node: Node) -> Any:
+    """Plain lists and dicts, with every scalar as text."""
+    if isinstance(node.value, dict):
+        return {key: to_python(child) for key, child in node.value.items()}
+    if isinstance(node.value, list):
+        return [to_python(child) for child in node.value]
+    return node.value
+
+
 def with_value(root: Node, path: Sequence[str], value: Node) -> Node:
     """A copy of `root` in which the key at `path` holds `value`."""
     if not path:

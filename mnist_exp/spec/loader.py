@@ -8,13 +8,14 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from mnist_exp import migration
 from mnist_exp.errors import InputError, suggest
 from mnist_exp.spec import document, ranges
 from mnist_exp.spec.document import Node
-from mnist_exp.spec.params import PARAMS
+from mnist_exp.spec.params import Params, aliases
 from mnist_exp.spec.rules import FLAGS, Number, Word, read_duration
-from mnist_exp.spec.space import ALIASES, Space, read_space, read_start
-from mnist_exp.spec.sweep import ARRAYS, METRICS, NAMED_DATA, Confirm, DataSpec, Spec
+from mnist_exp.spec.space import Space, read_space, read_start
+from mnist_exp.spec.sweep import ARRAYS, FILE_FORMAT, NAMED_DATA, Confirm, DataSpec, Spec
 
 Source = str | os.PathLike[str] | Mapping[str, Any]
 
@@ -23,7 +24,7 @@ MAX_NAME = 200
 SEED = Number(0, 2**32 - 1, whole=True)
 KEYS = (
     *("name", "data", "trials", "seed", "params", "sampler", "pruner", "min_epochs", "metric"),
-    *("confirm", "start_from", "timeout", "expect"),
+    *("confirm", "start_from", "timeout", "expect", "format"),
 )
 HINTS = (
     dict.fromkeys(("parameters", "hyperparameters", "search_space", "space"), "Write `params`.")
@@ -32,11 +33,10 @@ HINTS = (
     )
     | dict.fromkeys(("method", "search_alg"), "Write `sampler`: tpe, random or grid.")
     | dict.fromkeys(("early_terminate", "scheduler"), "Write `pruner`: halving or none.")
-    | dict.fromkeys(("objective", "direction"), "Write `metric`; it is always maximised.")
+    | dict.fromkeys(("objective", "direction"), "Write `metric`, which knows its direction.")
     | dict.fromkeys(("program", "command"), "Remove it: the training program is built in.")
     | dict.fromkeys(("study_name", "project"), "Write `name`.")
-    | dict.fromkeys(("label", "test", "validation", "ignore"), "Move it under `data`.")
-    | dict.fromkeys((*PARAMS, *ALIASES), "Params go under `params`.")
+    | dict.fromkeys(("label", "task", "test", "validation", "ignore"), "Move it under `data`.")
     | {"dataset": "Write `data`.", "workers": "Pass it as an option: --workers."}
 )
 SAMPLER = Word(("tpe", "random", "grid"), {"bayes": "tpe", "bayesian": "tpe"})
@@ -53,6 +53,7 @@ def bundled() -> dict[str, Path]:
 
 def load(
     source: Source,
+    params: Params,
     *,
     data: str | os.PathLike[str] | None = None,
     overrides: Mapping[str, Node] | None = None,
@@ -65,15 +66,27 @@ def load(
         root, stem, folder = document.read(path), path.stem, path.absolute().parent
     if root.value is None:
         raise root.error("the file is empty. `mnist-exp init` writes one to start from.")
-    root = _with_data(root, data)
+    root = _with_data(_in_this_format(root), data)
     if data is not None and data != ARRAYS:
         stem = f"{stem}-{Path(data).resolve().stem}"
     for key, value in (overrides or {}).items():
         root = _override(root, key, value)
-    spec = _read(root, stem, folder)
-    # The true input size is known later; this catches absurd networks without reading the data.
-    spec.check_memory(inputs=600 if spec.data.train in NAMED_DATA else 1, classes=2, examples=1)
-    return spec
+    return _read(root, params, stem, folder)
+
+
+def _in_this_format(root: Node) -> Node:
+    fields = root.mapping()
+    if "format" in fields and Number(1, 1e9, whole=True).read(fields["format"]) > FILE_FORMAT:
+        raise fields["format"].error(
+            f"the file is from a newer release; this one reads up to format {FILE_FORMAT}. "
+            "Upgrade mnist-exp."
+        )
+    if migration.is_old_config(document.to_python(root)):
+        given = fields["data"].mapping()
+        for key, value in migration.DATA_SETTINGS.items():
+            if key not in given:
+                root = document.with_value(root, ["data", key], Node(str(value), root.place, key))
+    return root
 
 
 def _find(source: str | os.PathLike[str]) -> Path:
@@ -121,13 +134,14 @@ def _locate(text: str, folder: Path) -> str:
     return str((folder / Path(text).expanduser()).resolve())
 
 
-def _read(root: Node, stem: str, folder: Path) -> Spec:
-    fields = {key: node for key, node in root.fields(KEYS, HINTS).items() if node.value is not None}
+def _read(root: Node, params: Params, stem: str, folder: Path) -> Spec:
+    hints = dict.fromkeys((*params, *aliases(params)), "Params go under `params`.") | HINTS
+    fields = {key: node for key, node in root.fields(KEYS, hints).items() if node.value is not None}
 
     def node(key: str, default: str | None = None) -> Node:
         return fields.get(key, Node(default, root.place, key))
 
-    space = read_space(node("params"))
+    space = read_space(node("params"), params)
     sampler = SAMPLER.read(node("sampler", "tpe"))
     starts = (
         fields["start_from"].items("a list of param mappings") if "start_from" in fields else []
@@ -135,7 +149,6 @@ def _read(root: Node, stem: str, folder: Path) -> Spec:
     # Trials of different lengths do not compare at a share of their length.
     uneven = sampler == "grid" or {"epochs", "steps"} & set(space.swept)
     trials = _grid_size(space, node("sampler")) if sampler == "grid" else max(40, len(starts))
-    expect = fields["expect"].mapping() if "expect" in fields else {}
     return Spec(
         name=_read_name(node("name", stem)),
         data=_read_data(fields["data"], folder) if "data" in fields else DataSpec(),
@@ -148,11 +161,11 @@ def _read(root: Node, stem: str, folder: Path) -> Spec:
         sampler=sampler,
         pruner=PRUNER.read(node("pruner", "none" if uneven else "halving")),
         min_epochs=Number(0, 100_000).read(node("min_epochs", "0")),
-        metric=Word(METRICS).read(fields["metric"]) if "metric" in fields else None,
+        metric=fields["metric"].text("a metric's name").lower() if "metric" in fields else None,
         confirm=_read_confirm(node("confirm", "true")),
         start_from=tuple(read_start(start, space) for start in starts),
         timeout=read_duration(node("timeout", "none")),
-        expect={key: value.text() for key, value in expect.items()},
+        expect=fields["expect"].mapping() if "expect" in fields else {},
         root=root,
     )
 
@@ -193,6 +206,8 @@ def _read_data(node: Node, folder: Path) -> DataSpec:
             case "ignore":
                 names = child.value if isinstance(child.value, list) else [child]
                 values[key] = tuple(name.text("a column's name") for name in names)
+            case "task":
+                values[key] = Word(("classification", "regression")).read(child)
             case "decimal":
                 values[key] = Word(("point", "comma")).read(child)
             case "validation":

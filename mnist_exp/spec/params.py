@@ -1,10 +1,10 @@
-"""Every param, declared once. Validation, drawing, logging, `init` and the docs follow."""
+"""What a param is. A trainer declares its own, and checking, drawing and `init` follow."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from mnist_exp.spec.rules import Flag, Number, Rule, Sizes, Word
+from mnist_exp.spec.rules import Rule
 
 Config = Mapping[str, Any]  # a value for each param that has an effect
 Get = Callable[[str], Any]  # another param's value in the same config; None if it has no effect
@@ -22,177 +22,25 @@ class Derived:
 class Param:
     name: str
     rule: Rule
+    # Stored trials that lack the param get this value, so it must change nothing about them.
     default: Any
     meaning: str
     applies: Callable[[Get], bool] = lambda get: True
     needs: tuple[str, ...] = ()  # the params that `applies` and `default` look at
+    task: str | None = None  # the only task on which it has an effect
     aliases: tuple[str, ...] = ()  # other tools' spellings
 
 
-def _has_layers(get: Get) -> bool:
-    return bool(get("hidden_sizes"))
+Params = Mapping[str, Param]
 
 
-SHARE = Number(0, 1, open_high=True)
-LOSS_HINTS = dict.fromkeys(
-    ("categorical_crossentropy", "sparse_categorical_crossentropy", "log_loss"), "cross_entropy"
-) | {"mean_squared_error": "mse"}
+def aliases(params: Params) -> dict[str, str]:
+    return {alias: f"Write `{p.name}`." for p in params.values() for alias in p.aliases}
 
-_DECLARED = (
-    Param(
-        "hidden_sizes",
-        Sizes(),
-        (256,),
-        "Widths of the hidden layers; `[]` is softmax regression.",
-        aliases=("hidden_layer_sizes", "hidden_units", "units", "layers", "hidden", "n_layers"),
-    ),
-    Param(
-        "activation",
-        Word(("relu", "sigmoid", "tanh", "elu", "gelu"), {"logistic": "sigmoid"}),
-        "relu",
-        "Of the hidden layers.",
-        applies=_has_layers,
-        needs=("hidden_sizes",),
-    ),
-    Param(
-        "loss",
-        Word(("cross_entropy", "mse", "quadratic"), LOSS_HINTS),
-        "cross_entropy",
-        "Softmax cross-entropy; mean squared error of raw outputs against one-hot labels; "
-        "or half the squared distance of sigmoid outputs from them.",
-        aliases=("criterion", "loss_fn"),
-    ),
-    Param(
-        "init",
-        Word(("truncated_normal", "normal")),
-        "truncated_normal",
-        "How first weights are drawn; the truncated form is cut at two deviations.",
-        applies=lambda get: bool(get("init_stddev")),
-        needs=("init_stddev",),
-        aliases=("initializer", "kernel_initializer"),
-    ),
-    Param(
-        "init_stddev",
-        Number(0, 1_000_000, word="auto"),
-        "auto",
-        "Deviation of the first weights; `auto` is Glorot's scale.",
-        applies=lambda get: _has_layers(get) or get("output_init") != "zeros",
-        needs=("hidden_sizes", "output_init"),
-        aliases=("stddev", "std", "init_std"),
-    ),
-    Param("output_init", Word(("like_hidden", "zeros")), "like_hidden", "Of the output layer."),
-    Param(
-        "bias_init",
-        Word(("zeros", "like_weights", "small_uniform")),
-        "zeros",
-        "First biases; `small_uniform` is 0 to 0.01.",
-    ),
-    Param(
-        "optimizer",
-        Word(("adam", "sgd", "momentum", "adagrad"), {"adamw": "adam` and set `weight_decay"}),
-        "adam",
-        "Each updates as Keras's does.",
-        aliases=("solver",),
-    ),
-    Param(
-        "learning_rate",
-        Number(0, 1e12, open_low=True),
-        Derived(
-            "0.001 for `adam`, else 0.01", lambda get: 0.001 if get("optimizer") == "adam" else 0.01
-        ),
-        "The peak rate.",
-        needs=("optimizer",),
-        aliases=("lr", "learning_rate_init", "eta"),
-    ),
-    Param(
-        "momentum",
-        SHARE,
-        0.9,
-        "Of the `momentum` optimizer.",
-        applies=lambda get: bool(get("optimizer") == "momentum"),
-        needs=("optimizer",),
-    ),
-    Param(
-        "schedule",
-        Word(("constant", "cosine")),
-        "constant",
-        "`cosine` falls to 0 over the trial's whole length.",
-        aliases=("scheduler", "lr_schedule"),
-    ),
-    Param("warmup", SHARE, 0.0, "Share of the updates over which the rate first rises from 0."),
-    Param(
-        "dropout",
-        SHARE,
-        0.0,
-        "Share of hidden units dropped.",
-        applies=_has_layers,
-        needs=("hidden_sizes",),
-        aliases=("dropout_rate", "keep_prob"),
-    ),
-    Param("input_dropout", SHARE, 0.0, "Share of inputs dropped."),
-    Param("input_noise", Number(0, 100), 0.0, "Deviation of Gaussian noise on the scaled inputs."),
-    Param(
-        "weight_decay",
-        Number(0, 1000),
-        0.0,
-        "Decoupled, as in AdamW.",
-        aliases=("wd", "l2", "alpha"),
-    ),
-    Param(
-        "max_norm",
-        Number(0, 1_000_000),
-        0.0,
-        "Limit on the length of each hidden unit's weights; 0 is no limit.",
-        applies=_has_layers,
-        needs=("hidden_sizes",),
-    ),
-    Param("label_smoothing", SHARE, 0.0, "Share of each target spread over all classes."),
-    Param(
-        "class_weight",
-        Word(("none", "balanced")),
-        Derived("`balanced` where the metric is balanced accuracy, else `none`"),
-        "`balanced` gives each class the same total weight in the loss.",
-    ),
-    Param(
-        "batch_size",
-        Number(1, 100_000_000, whole=True),
-        128,
-        "The last batch of an epoch may be smaller: no example is left out.",
-        aliases=("batch", "bs"),
-    ),
-    Param(
-        "epochs",
-        Number(1, 100_000, whole=True),
-        10,
-        "Length of a trial in passes over the data.",
-        applies=lambda get: get("steps") is None,
-        needs=("steps",),
-        aliases=("max_epochs", "num_epochs", "n_epochs", "max_iter"),
-    ),
-    Param(
-        "steps",
-        Number(1, 100_000_000, whole=True),
-        None,
-        "Length of a trial in updates, in place of `epochs`.",
-        aliases=("max_steps",),
-    ),
-    Param("shuffle", Flag(), True, "A new order of examples each epoch."),
-    Param(
-        "keep",
-        Word(("best", "last")),
-        "best",
-        "The weights at the end of the best epoch, or the last ones.",
-    ),
-    Param(
-        "scaling",
-        Word(("unit", "standard", "root", "none")),
-        Derived("`unit` for 8-bit images, else `standard`"),
-        "`unit` divides by 255. `standard` gives each column (for images, all pixels together) "
-        "mean 0 and deviation 1 on the training part. `root` takes the square root of 8-bit "
-        "pixels, which brings out faint detail, and centres each one.",
-    ),
-)
-PARAMS = {param.name: param for param in _DECLARED}
+
+def as_config(values: Mapping[str, Any]) -> Config:
+    """Values from JSON, which has lists where a config has tuples."""
+    return {name: tuple(v) if isinstance(v, list) else v for name, v in values.items()}
 
 
 def show(value: Any) -> str:

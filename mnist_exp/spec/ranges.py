@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from mnist_exp.spec.document import Node
-from mnist_exp.spec.params import PARAMS, show
+from mnist_exp.spec.params import Params, show
 from mnist_exp.spec.rules import DEPTH, WIDTH, Flag, Number, Rule, Sizes, Word
 
 HINTS = {
@@ -135,12 +135,12 @@ def count(form: Form) -> float:
     return form.count()
 
 
-def read_form(node: Node, rule: Rule) -> Form:
+def read_form(node: Node, rule: Rule, params: Params) -> Form:
     if isinstance(node.value, dict) and node.value.keys() & {"by", "cases"}:
         fields = _all_of(node, ("by", "cases"))
-        by = Word(tuple(PARAMS)).read(fields["by"])
+        by = Word(tuple(params)).read(fields["by"])
         cases = {
-            PARAMS[by].rule.read(replace(case, value=key)): _read_branch(case, rule)
+            params[by].rule.read(replace(case, value=key)): _read_branch(case, rule)
             for key, case in fields["cases"].mapping().items()
         }
         return Cases(by, cases)

@@ -8,8 +8,9 @@ from typing import Any
 
 from mnist_exp.spec import ranges
 from mnist_exp.spec.document import Node, parse
-from mnist_exp.spec.params import PARAMS, Config, Derived, Get, show
+from mnist_exp.spec.params import Config, Derived, Get, Params, aliases, as_config, show
 from mnist_exp.spec.ranges import Cases, Choices, Fixed, Form, Layers, Leaf, Range
+from mnist_exp.spec.rules import Sizes
 
 
 @dataclass(frozen=True)
@@ -19,7 +20,7 @@ class Axis:
     name: str
     param: str
     leaf: Choices | Range
-    part: str | int | None = None  # of `hidden_sizes`: "depth", or a layer's index
+    part: str | int | None = None  # of a list of layers: "depth", or a layer's index
 
     def value_in(self, config: Config) -> Any:
         value = config.get(self.param)
@@ -39,8 +40,10 @@ class _Outside(Exception):
 
 @dataclass(frozen=True)
 class Space:
-    forms: Mapping[str, Form]
-    data_defaults: Mapping[str, Any] = field(default_factory=dict)
+    params: Params  # the trainer's
+    forms: Mapping[str, Form]  # what the file sets
+    task: str | None = None  # None until the data is read
+    defaults: Mapping[str, Any] = field(default_factory=dict)  # in place of the declared ones
 
     @property
     def swept(self) -> list[str]:
@@ -54,24 +57,36 @@ class Space:
         """An upper bound on the number of configs."""
         return math.prod(ranges.count(form) for form in self.forms.values())
 
-    def with_defaults(self, **defaults: Any) -> "Space":
-        return replace(self, data_defaults=defaults)
+    def for_task(self, task: str, defaults: Mapping[str, Any]) -> "Space":
+        """With every default spelled out, so that a sweep can keep those that it began with."""
+        params = {n: p for n, p in self.params.items() if p.task in (None, task)}
+        declared = {n: p.default for n, p in params.items() if not isinstance(p.default, Derived)}
+        forms = {name: form for name, form in self.forms.items() if name in params}
+        return Space(self.params, forms, task, {**declared, **as_config(defaults)})
 
     def default(self, name: str, get: Get) -> Any:
-        default = PARAMS[name].default
+        default = self.defaults.get(name, self.params[name].default)
         if isinstance(default, Derived):
-            return default.value(get) if default.value else self.data_defaults.get(name)
+            return default.value(get) if default.value else None
         return default
+
+    def filled(self, config: Config) -> Config:
+        """A stored config, with the default of each param that was added after it was drawn."""
+        fixed = {name: Fixed(value) for name, value in config.items()}
+        return replace(self, forms=fixed).only()
 
     def draw(self, pick: Pick) -> Config:
         values: dict[str, Any] = {}
 
         def get(name: str) -> Any:
             if name not in values:
-                values[name] = self._value(name, get, pick) if PARAMS[name].applies(get) else None
+                param = self.params[name]
+                is_for_task = self.task is None or param.task in (None, self.task)
+                applies = is_for_task and param.applies(get)
+                values[name] = self._value(name, get, pick) if applies else None
             return values[name]
 
-        return {name: get(name) for name in PARAMS if get(name) is not None}
+        return {name: get(name) for name in self.params if get(name) is not None}
 
     def _value(self, name: str, get: Get, pick: Pick) -> Any:
         form, label = self.forms.get(name), name
@@ -95,6 +110,7 @@ class Space:
     def locate(self, config: Config) -> dict[Axis, Any] | None:
         """Where on each axis a whole config lies, or None if it does not fit the space."""
         found: dict[Axis, Any] = {}
+        config = self.filled(config)
 
         def pick(axis: Axis) -> Any:
             found[axis] = axis.value_in(config)
@@ -158,15 +174,13 @@ def agrees(config: Config, partial: Config) -> bool:
     return all(config.get(name, value) == value for name, value in partial.items())
 
 
-ALIASES = {alias: f"Write `{p.name}`." for p in PARAMS.values() for alias in p.aliases}
-
-
-def read_space(node: Node) -> Space:
-    fields = {} if node.value is None else node.fields(PARAMS, ALIASES)
-    space = Space({name: ranges.read_form(n, PARAMS[name].rule) for name, n in fields.items()})
+def read_space(node: Node, params: Params) -> Space:
+    fields = {} if node.value is None else node.fields(params, aliases(params))
+    forms = {name: ranges.read_form(n, params[name].rule, params) for name, n in fields.items()}
+    space = Space(params, forms)
     if "epochs" in fields and "steps" in fields:
         raise fields["steps"].error("`epochs` and `steps` both give the length. Keep one.")
-    needs = {name: set(param.needs) for name, param in PARAMS.items()}
+    needs = {name: set(param.needs) for name, param in params.items()}
     for name, form in space.forms.items():
         if isinstance(form, Cases):
             needs[name].add(form.by)
@@ -180,19 +194,21 @@ def read_space(node: Node) -> Space:
     return space
 
 
-def stored_space(file: str, defaults: Mapping[str, Any]) -> Space:
+def parse_space(file: str, params: Params) -> Space:
     """The space of a sweep file that the store kept."""
-    return read_space(parse(file, "the stored sweep").mapping()["params"]).with_defaults(**defaults)
+    return read_space(parse(file, "the stored sweep").mapping()["params"], params)
 
 
 def _check_cases(space: Space, form: Cases, node: Node) -> None:
-    parent = space.forms.get(form.by, Fixed(PARAMS[form.by].default))
+    param = space.params[form.by]
+    parent = space.forms.get(form.by, Fixed(param.default))
     values: list[Any] = []
     for branch in ranges.branches(parent):
         if isinstance(branch, Fixed) and isinstance(branch.value, Derived | None):
             raise node.error(f"`by` names `{form.by}`, which the file does not set. Set it.")
-        if isinstance(branch, Layers) or form.by == "hidden_sizes" or ranges.count(branch) > 1000:
+        if isinstance(param.rule, Sizes) or ranges.count(branch) > 1000:
             raise node.error(f"`by` needs a param with a few plain values; `{form.by}` is not one.")
+        assert not isinstance(branch, Layers)
         values.extend([branch.value] if isinstance(branch, Fixed) else branch.points())
     if missing := [show(value) for value in values if value not in form.cases]:
         raise node.error(f"`cases` must cover every `{form.by}`. Add: {', '.join(missing)}.")
@@ -200,9 +216,9 @@ def _check_cases(space: Space, form: Cases, node: Node) -> None:
 
 def read_start(node: Node, space: Space) -> Config:
     """One entry of `start_from`, checked to lie inside the space."""
-    fields = node.fields(PARAMS, ALIASES)
-    partial = {name: PARAMS[name].rule.read(child) for name, child in fields.items()}
-    config = space.complete(steered(partial, space), lambda axis: ranges.extremes(axis.leaf)[-1])
+    fields = node.fields(space.params, aliases(space.params))
+    partial = {name: space.params[name].rule.read(child) for name, child in fields.items()}
+    config = space.complete(with_cases(partial, space), lambda axis: ranges.extremes(axis.leaf)[-1])
     for name, value in partial.items():
         if config.get(name, value) != value or (name == "steps" and name not in config):
             allowed = ranges.plain(space.forms[name]) if name in space.forms else config.get(name)
@@ -213,14 +229,14 @@ def read_start(node: Node, space: Space) -> Config:
     return partial
 
 
-def steered(partial: Config, space: Space) -> Config:
+def with_cases(partial: Config, space: Space) -> Config:
     """`partial`, plus the case that each of its conditional values needs and it leaves open."""
     values = dict(partial)
     for name, value in partial.items():
         form = space.forms.get(name)
         if isinstance(form, Cases) and form.by not in values:
             for case, branch in form.cases.items():
-                alone = Space({name: branch})
+                alone = Space(space.params, {name: branch})
                 drawn = alone.complete({name: value}, lambda axis: ranges.extremes(axis.leaf)[0])
                 if drawn.get(name, value) == value and case in space.values(form.by):
                     values[form.by] = case

@@ -2,32 +2,37 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
-from itertools import pairwise
-from typing import Any
+from typing import Any, Literal
 
-from mnist_exp import machine
 from mnist_exp.spec import ranges
 from mnist_exp.spec.document import Node, dump
-from mnist_exp.spec.params import PARAMS, Config
+from mnist_exp.spec.params import Config
 from mnist_exp.spec.space import Space
 
+FILE_FORMAT = 2  # of the files that we write
 NAMED_DATA = ("mnist", "fashion-mnist", "kmnist")
 ARRAYS = "<arrays>"  # stands in a file for data that was passed from Python
-METRICS = ("val_accuracy", "val_balanced_accuracy", "val_roc_auc")
-# Weights, gradients, two optimizer slots and the best weights, and copies of those in transit.
-BYTES_PER_WEIGHT = 4 * 12
+Goal = Literal["maximize", "minimize"]
+
+
+def badness(goal: Goal, score: float) -> float:
+    """A sort key that puts the best score first. It is never shown."""
+    return -score if goal == "maximize" else score
 
 
 @dataclass(frozen=True)
 class DataSpec:
+    """None leaves the choice to the data or, in a continued sweep, to what it began with."""
+
     train: str = "mnist"  # a named set, or an absolute path
     test: str | None = None
     label: str | None = None
+    task: str | None = None
     id: str | None = None
     ignore: tuple[str, ...] = ()
     decimal: str | None = None
-    validation: float = 0.1  # a share below 1, else a count
-    split_seed: int = 0
+    validation: float | None = None  # a share below 1, else a count
+    split_seed: int | None = None
 
     def plain(self) -> dict[str, Any]:
         return {key: value for key, value in asdict(self).items() if value not in (None, ())}
@@ -53,7 +58,7 @@ class Spec:
     confirm: Confirm
     start_from: tuple[Config, ...]
     timeout: float | None
-    expect: Mapping[str, str]
+    expect: Mapping[str, Node]
     root: Node = field(repr=False)
 
     def node(self, *path: str) -> Node:
@@ -79,22 +84,3 @@ class Spec:
             "params": {name: ranges.plain(form) for name, form in self.space.forms.items()},
         }
         return dump({key: value for key, value in content.items() if value is not None})
-
-    def check_memory(self, inputs: int, classes: int, examples: int) -> None:
-        batch = min(
-            max(self.space.values("batch_size") or [PARAMS["batch_size"].default]), examples
-        )
-        available = machine.memory_bytes()
-        for sizes in self.space.values("hidden_sizes"):
-            weights = count_weights(inputs, sizes, classes)
-            needed = weights * BYTES_PER_WEIGHT + 16 * batch * sum(sizes)
-            if needed > available:
-                raise self.node("params", "hidden_sizes").error(
-                    f"{list(sizes)} has {weights:,} weights and needs about {needed / 2**30:,.0f} "
-                    f"GB of memory to train; this machine has {available / 2**30:,.0f} GB. "
-                    "Use narrower or fewer layers."
-                )
-
-
-def count_weights(inputs: int, hidden: tuple[int, ...], classes: int) -> int:
-    return sum((a + 1) * b for a, b in pairwise((inputs, *hidden, classes)))

@@ -3,48 +3,55 @@
 import hashlib
 import os
 import re
+import shutil
 import unicodedata
 import uuid
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
 
 import msgspec
 from filelock import FileLock, Timeout
+from msgspec.structs import replace
 
-from mnist_exp.errors import Error, InputError
+from mnist_exp.errors import InputError
 from mnist_exp.store.files import PARTIAL, sync_folder, write_atomically
-from mnist_exp.store.records import Links, Run, Sweep
+from mnist_exp.store.records import FORMAT, Links, Result, Run, StoredFile, Sweep
 
-FORMAT = 1
 DEFAULT_STORE = "mnist-exp-runs"
+SWEEP, RESULT, SPLITS, LINKS = "sweep.json", "result.json", "splits.npz", "mlflow.json"
 MODEL, REPORT = "model.keras", "report.html"
-T = TypeVar("T")
+UUID = re.compile(r"[0-9a-f]{32}")
 
 
 class _Header(msgspec.Struct):
     format: int
 
 
-def _read(path: Path, kind: type[T]) -> T:
-    try:
-        return msgspec.json.decode(path.read_bytes(), type=kind)
-    except msgspec.DecodeError as error:
-        raise Error(f"{path} is damaged ({error}). Restore it from a backup.") from None
-
-
 @dataclass(frozen=True)
 class SweepFolder:
     path: Path
 
+    def has(self, name: str) -> bool:
+        return (self.path / name).exists()
+
     def exists(self) -> bool:
-        return (self.path / "sweep.json").exists()
+        return self.has(SWEEP) or self.has(RESULT) or self.has_runs()
+
+    def has_runs(self) -> bool:
+        return any(self.path.glob("runs/*.json"))
+
+    def read(self, name: str | Path) -> bytes:
+        """A missing file reads as empty: to every reader that is one more kind of damage."""
+        try:
+            return (self.path / name).read_bytes()
+        except FileNotFoundError:
+            return b""
 
     @contextmanager
-    def claim(self, name: str) -> Iterator[str]:
-        """Become the sweep's one writer, and yield its UUID. The lock dies with the process."""
+    def claim(self, name: str) -> Iterator[None]:
+        """Become the sweep's one writer. The lock dies with the process."""
         for folder in ("runs", "weights"):
             (self.path / folder).mkdir(parents=True, exist_ok=True)
         sync_folder(self.path.parent)
@@ -59,10 +66,7 @@ class SweepFolder:
         try:
             for leftover in self.path.rglob(f"*{PARTIAL}"):
                 leftover.unlink(missing_ok=True)
-            # Written before MLflow hears of it, so that a kill cannot make us a stranger there.
-            if not (self.path / "id").exists():
-                write_atomically(self.path / "id", uuid.uuid4().hex.encode())
-            yield (self.path / "id").read_text()
+            yield
         finally:
             lock.release()
 
@@ -73,25 +77,59 @@ class SweepFolder:
         except Timeout:
             return True
 
-    def sweep(self) -> Sweep:
-        return _read(self.path / "sweep.json", Sweep)
+    def uid(self, known: str | None) -> str:
+        """Written before MLflow hears of it, so that a kill cannot make us a stranger there."""
+        written = self.read("id").decode(errors="replace")
+        uid = known or (written if UUID.fullmatch(written) else uuid.uuid4().hex)
+        if uid != written:
+            write_atomically(self.path / "id", uid.encode())
+        return uid
 
     def save_sweep(self, sweep: Sweep) -> None:
-        write_atomically(self.path / "sweep.json", msgspec.json.encode(sweep))
+        write_atomically(self.path / SWEEP, msgspec.json.encode(sweep))
 
-    def runs(self) -> dict[str, Run]:
-        paths = sorted((self.path / "runs").glob("*.json"))
-        return {path.stem: _read(path, Run) for path in paths}
+    def run_path(self, key: str) -> Path:
+        return self.path / "runs" / f"{key}.json"
 
     def save_run(self, run: Run) -> None:
-        write_atomically(self.path / "runs" / f"{run.key}.json", msgspec.json.encode(run))
+        write_atomically(self.run_path(run.key), msgspec.json.encode(run))
+
+    def save_result(self, result: Result) -> None:
+        write_atomically(self.path / RESULT, msgspec.json.encode(result))
+
+    def publish(self, result: Result, files: Mapping[str, bytes], earlier: Result | None) -> Result:
+        """The files go to a new folder, and one write of result.json then makes them the result."""
+        folder = self.path / "results" / uuid.uuid4().hex[:12]
+        folder.mkdir(parents=True)
+        stored = {}
+        for name, content in files.items():
+            write_atomically(folder / name, content)
+            path = str((folder / name).relative_to(self.path))
+            stored[name] = StoredFile(path, hashlib.sha256(content).hexdigest())
+        sync_folder(folder.parent)
+        result = replace(result, files=stored)
+        self.save_result(result)
+        for other in set(folder.parent.iterdir()) - {folder}:
+            shutil.rmtree(other, ignore_errors=True)
+        stale = [file.path for file in earlier.files.values()] if earlier else []
+        for path in (*stale, REPORT):  # the last is of a call that had no winner
+            (self.path / path).unlink(missing_ok=True)
+        return result
+
+    def result_file(self, result: Result, name: str) -> bytes | None:
+        """None unless it is just as it was written."""
+        stored = result.files.get(name)
+        content = self.read(stored.path) if stored else b""
+        return content if stored and hashlib.sha256(content).hexdigest() == stored.sha256 else None
 
     def links(self) -> Links:
-        path = self.path / "mlflow.json"
-        return _read(path, Links) if path.exists() else Links()
+        try:
+            return msgspec.json.decode(self.read(LINKS), type=Links)
+        except (msgspec.DecodeError, UnicodeDecodeError):  # the next logging writes them again
+            return Links()
 
     def save_links(self, links: Links) -> None:
-        write_atomically(self.path / "mlflow.json", msgspec.json.encode(links))
+        write_atomically(self.path / LINKS, msgspec.json.encode(links))
 
     def weights_path(self, key: str) -> Path:
         return self.path / "weights" / f"{key}.npz"
@@ -110,15 +148,22 @@ class Store:
         self.header = self.path / "store.json"
         if self.path.is_file():
             raise InputError(f"The store {self.path} is a file. Give --store a folder.")
-        if self.header.exists() and (found := _read(self.header, _Header).format) > FORMAT:
+        if (found := self._format()) > FORMAT:
             raise InputError(
                 f"The store {self.path} has format {found}, from a newer release; this one reads "
                 f"format {FORMAT}. It was left untouched. Upgrade mnist-exp, or change --store."
             )
 
+    def _format(self) -> int:
+        try:
+            return msgspec.json.decode(self.header.read_bytes(), type=_Header).format
+        except (msgspec.DecodeError, UnicodeDecodeError, FileNotFoundError):
+            return 0  # each sweep names its format too
+
     def create(self) -> None:
+        """Before any write: from here on, earlier releases leave the store alone."""
         self.path.mkdir(parents=True, exist_ok=True)
-        if not self.header.exists():
+        if self._format() != FORMAT:
             write_atomically(self.header, msgspec.json.encode(_Header(FORMAT)))
 
     def exclusively(self) -> AbstractContextManager[object]:
@@ -132,7 +177,8 @@ class Store:
         return SweepFolder(self.path / "trainings" / _folder_name(name) / uuid.uuid4().hex[:12])
 
     def sweep_folders(self) -> list[SweepFolder]:
-        return [SweepFolder(path.parent) for path in self.path.glob("sweeps/*/sweep.json")]
+        folders = map(SweepFolder, sorted(self.path.glob("sweeps/*/")))
+        return [folder for folder in folders if folder.exists()]
 
 
 def _folder_name(name: str) -> str:

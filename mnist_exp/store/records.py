@@ -4,42 +4,24 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from mnist_exp.spec.params import Config
+from mnist_exp.portable.predictor import Inputs, Predictor
+from mnist_exp.spec.params import Config, as_config
+from mnist_exp.spec.sweep import Goal
+from mnist_exp.tasks.errors import Errors
+from mnist_exp.trainers.reports import Outcome, Point
 
+FORMAT = 2
 RunKind = Literal["trial", "confirm", "train"]
 RunState = Literal["running", "interrupted", "complete", "pruned", "diverged", "failed"]
 SweepState = Literal["running", "interrupted", "complete", "failed"]
 
 
-class Point(Struct, frozen=True, array_like=True):
-    step: int  # updates so far
-    examples: int
-    epoch: float
-    train_loss: float  # mean over the updates since the point before
-    val_loss: float
-    val_accuracy: float
-    score: float  # the sweep's metric
-    time: float
-
-
-class Outcome(Struct, frozen=True):
-    """The weights that a complete run kept."""
-
-    score: float
-    val_accuracy: float
-    log_loss: float  # of the calibrated probabilities; it breaks ties in the score
-    temperature: float
-    epoch: float
-    weights_hash: str
-
-
-class TestScore(Struct, frozen=True):
-    accuracy: float
-    score: float
-
-
-def run_key(kind: RunKind, trial: int, seed: int) -> str:
+def run_key(kind: str, trial: int, seed: int) -> str:
     return f"{kind}-{trial:04d}" + (f"-{seed}" if kind == "confirm" else "")
+
+
+def test_name(metric: str) -> str:
+    return metric.replace("val_", "test_", 1)
 
 
 class Run(Struct, frozen=True):
@@ -48,15 +30,16 @@ class Run(Struct, frozen=True):
     seed: int
     params: dict[str, Any]
     uid: str
-    weights: int  # how many the network has
+    size: int  # how many weights the model has
     started: float
+    basis: str  # the sweep's, so that the run still tells what it learned on without sweep.json
     protected: bool = False  # from `start_from`, so never pruned
     state: RunState = "running"
     reason: str = ""
     rungs: dict[int, float] = {}  # level n is at a share of 3**-n of the trial's length
     curve: list[Point] = []
     outcome: Outcome | None = None
-    test: TestScore | None = None
+    test: dict[str, float] = {}  # by metric; only the winner's runs have any
     seconds: float = 0.0
     ended: float | None = None
 
@@ -66,7 +49,7 @@ class Run(Struct, frozen=True):
 
     @property
     def config(self) -> Config:
-        return {k: tuple(v) if isinstance(v, list) else v for k, v in self.params.items()}
+        return as_config(self.params)
 
     @property
     def has_ended(self) -> bool:
@@ -86,29 +69,39 @@ class Finalist(Struct, frozen=True):
     count: int
 
 
-class Mistake(Struct, frozen=True):
-    label: int
-    guess: int
-    confidence: float
-    pixels: bytes  # 8-bit, in the shape of the data's images
+class Assessment(Struct, frozen=True):
+    """What the test set showed, besides the runs' own scores."""
+
+    baseline: float  # the score of the constant guess
+    errors: Errors
 
 
-class Winner(Struct, frozen=True):
-    run: str  # the key of the run whose weights are the model
-    runs: list[str]  # every run of the winning config whose score was counted
-    finalists: list[Finalist] = []
-    baseline: float | None = None  # the test score of always guessing the largest class
-    confusion: list[list[int]] = []  # [label][guess], on the test set
-    mistakes: list[Mistake] = []
+class StoredFile(Struct, frozen=True):
+    path: str  # from the sweep's folder
+    sha256: str
+
+
+class Result(Struct, frozen=True):
+    """A winner with its predictor and report. It stands until a newer one replaces it."""
+
+    runs: list[Run]  # every counted run of the winning config; the first is the model
+    finalists: list[Finalist]
+    predictor: Predictor
+    origin: dict[str, str]
+    assessment: Assessment | None = None
     importance: dict[str, float] = {}
+    files: dict[str, StoredFile] = {}  # model.keras, and report.html if it could be drawn
+
+    @property
+    def run(self) -> Run:
+        return self.runs[0]
 
 
 class DataFacts(Struct, frozen=True):
-    source: dict[str, Any]  # the sweep file's `data`
+    source: dict[str, Any]  # the sweep file's `data`, with every choice that the data made
     digest: str
-    sizes: tuple[int, int, int]  # training, validation, test
-    validation_counts: list[int]  # per class
-    inputs: dict[str, Any]
+    sizes: dict[str, int]  # of each part
+    inputs: Inputs
 
 
 class Sweep(Struct, frozen=True):
@@ -117,20 +110,20 @@ class Sweep(Struct, frozen=True):
     uid: str
     started: float
     file: str  # the sweep file as it was last run
+    trainer: str
     trials: int
     metric: str
+    goal: Goal
     swept: list[str]
-    defaults: dict[str, str]  # of the params whose default the data decides
+    defaults: dict[str, Any]  # of the params, as they were when it began
     data: DataFacts
+    basis: str  # a hash of all that must stay the same for scores to compare
     origin: dict[str, str]  # user, git commit, processor and library versions
     state: SweepState = "running"
     reason: str = ""
     unfit: list[int] = []  # trials that the edited file no longer describes
-    winner: Winner | None = None
-
-    @property
-    def test_metric(self) -> str:
-        return self.metric.replace("val_", "test_")
+    numbered: int = 0  # how many trials it had when it last stopped, so that a lost one shows
+    format: int = FORMAT
 
 
 class Links(Struct, frozen=True):
@@ -140,4 +133,5 @@ class Links(Struct, frozen=True):
     experiment_id: str = ""
     parent_run_id: str = ""
     model_uri: str = ""
+    predictor: str = ""  # the digest of the one at `model_uri`
     run_ids: dict[str, str] = {}  # by run uid

@@ -16,6 +16,10 @@ from mnist_exp.tracking import embedded
 from mnist_exp.tracking.target import Target
 
 FIRST_CONTACT_SECONDS, REQUEST_SECONDS = 4, 15
+DAMAGED_DATABASE = (
+    "the database is damaged. Restore it from a backup, or move it away: running a sweep again "
+    "logs all of it anew"
+)
 CAUSES = (
     ("Invalid Host header", "it refuses this host name (403). Add it to its --allowed-hosts"),
     (
@@ -30,6 +34,8 @@ CAUSES = (
     ("resolve", "the host name is unknown. Check its spelling"),
     ("SSLError", "TLS failed. Check http against https, and the certificate"),
     ("code 404", "that is not an MLflow server (404). Check the address"),
+    ("disk image is malformed", DAMAGED_DATABASE),
+    ("file is not a database", DAMAGED_DATABASE),
     ("valid JSON", "that is not an MLflow server. Check the address"),
 )
 

@@ -8,8 +8,10 @@ import msgspec
 from mlflow.entities import Metric
 
 from mnist_exp.spec.params import brief, show
-from mnist_exp.store.history import Summary
 from mnist_exp.store.records import Run, Sweep
+from mnist_exp.store.summary import Summary
+from mnist_exp.text import metric_words, show_score
+from mnist_exp.trainers.catalogue import trainer_type
 
 STATUS = {
     "running": "RUNNING",
@@ -24,6 +26,32 @@ UID, REVISION, SWEEP_ID = "mnist_exp.id", "mnist_exp.revision", "mnist_exp.sweep
 SUMMARY, HEARTBEAT = "mnist_exp.summary", "mnist_exp.heartbeat"
 RECORD = "record.zip"
 LONGEST_TAG = 8000
+
+
+class Revision(msgspec.Struct, frozen=True, omit_defaults=True):
+    """How much of a run MLflow has. It is kept as a tag, and written after what it vouches for."""
+
+    points: int = 0
+    state: str = ""
+    has_reason: bool = False
+    is_tested: bool = False
+    is_unfit: bool = False
+    latest_trial: int = 0  # of the sweep's own run: when the last trial on its curve ended, in ms
+
+    @classmethod
+    def of(cls, sweep: Sweep, run: Run) -> "Revision":
+        facts = bool(run.reason), bool(run.test), run.trial in sweep.unfit
+        return cls(len(run.curve), run.state, *facts)
+
+    @classmethod
+    def from_tag(cls, tag: str | None) -> "Revision | None":
+        try:
+            return None if tag is None else msgspec.json.decode(tag, type=cls)
+        except msgspec.DecodeError:  # all is sent again, which is harmless
+            return cls()
+
+    def as_tag(self) -> str:
+        return msgspec.json.encode(self).decode()
 
 
 def milliseconds(seconds: float) -> int:
@@ -42,9 +70,8 @@ def provenance(sweep: Sweep) -> dict[str, str]:
     return {key: value for key, value in tags.items() if value}
 
 
-def run_name(run: Run) -> str:
-    sizes = "-".join(map(str, run.params["hidden_sizes"])) or "no hidden layer"
-    network = f"{sizes} {run.params.get('activation', '')}".strip()[:80]
+def run_name(sweep: Sweep, run: Run) -> str:
+    network = trainer_type(sweep.trainer).title(run.config)[:80]
     if run.kind == "trial":
         return f"trial {run.trial}: {network}"
     if run.kind == "confirm":
@@ -56,17 +83,18 @@ def run_params(run: Run) -> dict[str, str]:
     return {name: show(value) for name, value in run.params.items()} | {"seed": str(run.seed)}
 
 
-def run_metrics(sweep: Sweep, run: Run, known_points: int) -> list[Metric]:
+def run_metrics(run: Run, known_points: int) -> list[Metric]:
     """With the recorded times, by which MLflow drops what it is sent twice."""
     metrics = []
     for point in run.curve[known_points:]:
-        values = {name: getattr(point, name) for name in ("train_loss", "val_loss", "val_accuracy")}
-        values |= {"epoch": point.epoch, sweep.metric: point.score}
+        values = point.values | {"epoch": point.epoch}
         when = milliseconds(point.time)
         metrics += [Metric(name, value, when, point.examples) for name, value in values.items()]
-    finals = {"score": run.score}
-    if run.test:
-        finals |= {"test_accuracy": run.test.accuracy, sweep.test_metric: run.test.score}
+    on_curves = run.curve[-1].values if run.curve else {}
+    scores = run.outcome.scores if run.outcome else {}
+    finals = (
+        {"score": run.score} | {k: v for k, v in scores.items() if k not in on_curves} | run.test
+    )
     when, step = milliseconds(run.ended or 0), run.curve[-1].examples if run.curve else 0
     return metrics + [Metric(k, v, when, step) for k, v in finals.items() if v is not None]
 
@@ -92,20 +120,24 @@ def description(summary: Summary) -> str:
     if best is None:
         return f"No complete trial. {progress}"
     result = f"**{'Best so far' if best.provisional else 'Winner'}: trial {best.trial}**"
-    result += f", {summary.metric} {best.score:.4f}"
-    if best.test_accuracy is not None:
-        result += f", test accuracy {best.test_accuracy:.4f}"
+    result += f", {summary.metric} {show_score(best.score)}"
+    if best.test_score is not None:
+        result += f", test {metric_words(summary.metric)} {show_score(best.test_score)}"
     params = ", ".join(f"`{n}={brief(best.params[n])}`" for n in summary.swept if n in best.params)
     report = "" if best.provisional else " See `report.html` under Artifacts."
     return f"{result}. {params}. {progress}{report}"
 
 
-def leaderboard(swept: list[str]) -> str:
+def leaderboard(sweep: Sweep) -> str:
     """A saved view of the runs table. The format is MLflow's own; a browser test guards it."""
     view: dict[str, Any] = {
         "orderByKey": "metrics.`score`",
-        "orderByAsc": False,
+        "orderByAsc": sweep.goal == "minimize",
         "searchFilter": "tags.kind = 'trial'",
-        "selectedColumns": ["metrics.`score`", *(f"params.`{n}`" for n in swept), "tags.`state`"],
+        "selectedColumns": [
+            "metrics.`score`",
+            *(f"params.`{n}`" for n in sweep.swept),
+            "tags.`state`",
+        ],
     }
     return json.dumps(view)

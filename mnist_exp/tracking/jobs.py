@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mnist_exp.store.folders import SweepFolder
-from mnist_exp.store.history import Summary
 from mnist_exp.store.records import Links, Run, Sweep
+from mnist_exp.store.summary import Summary
 from mnist_exp.tracking.target import Target
 
 if TYPE_CHECKING:
@@ -28,13 +28,14 @@ def _mirror(target: Target, sweep: Sweep) -> "Iterator[Mirror]":
         _mirrors[sweep.uid] = mirror
 
 
-def admit(target: Target, sweep: Sweep, known: set[str]) -> Links:
+def connect(target: Target, sweep: Sweep, uids: dict[str, str]) -> Links:
     from mnist_exp.tracking import client
 
     with client.explained(target, client.FIRST_CONTACT_SECONDS):
         client.open_client(target).get_experiment_by_name(sweep.name)
     with _mirror(target, sweep) as mirror:
-        mirror.admit(sweep, known)
+        mirror.set_aside_lost_runs(sweep, uids)
+        mirror.check_artifacts()
         return Links(target.address, mirror.experiment_id)
 
 
@@ -55,7 +56,7 @@ def send_progress(
         results.send_progress(mirror, sweep, summary, curve)
 
 
-def send_files(target: Target, sweep: Sweep, folder: SweepFolder) -> str:
+def send_files(target: Target, sweep: Sweep, folder: SweepFolder) -> tuple[str, str]:
     from mnist_exp.tracking import results
 
     with _mirror(target, sweep) as mirror:

@@ -15,15 +15,16 @@ from mlflow.store.artifact.artifact_repository_registry import get_artifact_repo
 from mnist_exp.errors import InputError, TrackingError
 from mnist_exp.exports import configs
 from mnist_exp.report import curves
-from mnist_exp.store.records import Run, Sweep
+from mnist_exp.store.records import Run, Sweep, run_key
 from mnist_exp.tracking import embedded, entries
 from mnist_exp.tracking.client import open_client, pages
-from mnist_exp.tracking.entries import REVISION, STATUS, SWEEP_ID, UID, milliseconds
+from mnist_exp.tracking.entries import REVISION, STATUS, SWEEP_ID, UID, Revision, milliseconds
 from mnist_exp.tracking.target import LEADERBOARD, Target
 
 METRICS_PER_REQUEST = 800  # MLflow takes 1,000 entries in all
-PARCEL_SECONDS = 0.5  # then the caller gets a word in
+SENDING_SECONDS = 0.5  # then the caller gets a word in
 SERVER_THREADS = 4
+LOST = "lost"  # the kind of a run whose file the store has lost
 
 
 @dataclass
@@ -33,14 +34,25 @@ class Entry:
     run_id: str
     artifact_uri: str
     status: str
-    revision: str
-    is_deleted: bool = False
+    revision: Revision | None  # None: nothing has been logged to it
+    is_deleted: bool
+    kind: str
+    trial: int
+    seed: int
 
     @classmethod
     def of(cls, run: Any) -> "Entry":
-        info, revision = run.info, run.data.tags.get(REVISION, "")
-        is_deleted = info.lifecycle_stage != "active"
-        return cls(info.run_id, info.artifact_uri, info.status, revision, is_deleted)
+        tags = run.data.tags
+        return cls(
+            run_id=run.info.run_id,
+            artifact_uri=run.info.artifact_uri,
+            status=run.info.status,
+            revision=Revision.from_tag(tags.get(REVISION)),
+            is_deleted=run.info.lifecycle_stage != "active",
+            kind=tags.get("kind", ""),
+            trial=int(tags.get("trial", 0)),
+            seed=int(run.data.params.get("seed", 0)),
+        )
 
 
 class Mirror:
@@ -57,7 +69,7 @@ class Mirror:
         for run in sorted(found, key=lambda run: REVISION not in run.data.tags):
             entry = Entry.of(run)
             kept = self.entries.setdefault(run.data.tags[UID], entry)
-            if kept.is_deleted and not kept.revision and not entry.is_deleted:
+            if kept.is_deleted and kept.revision is None and not entry.is_deleted:
                 self.entries[run.data.tags[UID]] = entry
             elif kept is not entry and not entry.is_deleted:
                 self.client.delete_run(entry.run_id)
@@ -91,13 +103,28 @@ class Mirror:
             self.client.set_experiment_tag(number, SWEEP_ID, sweep.uid)
         return str(number)
 
-    def admit(self, sweep: Sweep, known: set[str]) -> None:
-        """Check, before any training, that everything to come can be logged."""
-        if self.entries.keys() - known - {sweep.uid}:
+    def set_aside_lost_runs(self, sweep: Sweep, uids: Mapping[str, str]) -> None:
+        """Of runs that only MLflow has, tell lost files from the work of a copy of the store."""
+        known = {sweep.uid, *uids.values()}
+        strays = [e for uid, e in self.entries.items() if uid not in known and e.kind != LOST]
+
+        def was_ours(entry: Entry) -> bool:
+            key = run_key(entry.kind, entry.trial, entry.seed)
+            return entry.trial < sweep.numbered and key not in uids
+
+        # A copy of the store has a database of its own, but may share a server.
+        if self.target.address and not all(map(was_ours, strays)):
             raise InputError(
                 f"MLflow at {self.target} has runs of `{sweep.name}` that this store lacks: a copy "
                 "of the store went on without it. Continue from that copy, or use another --name."
             )
+        for entry in (entry for entry in strays if not entry.is_deleted):
+            self.log(entry, [], {"kind": LOST})
+            if entry.status == STATUS["running"]:
+                self.set_status(entry, "interrupted")
+
+    def check_artifacts(self) -> None:
+        """Before any training, so that everything to come can be logged."""
         location = self.client.get_experiment(self.experiment_id).artifact_location
         if self.target.is_server and location.startswith(("/", "file:")):
             raise TrackingError(
@@ -129,7 +156,7 @@ class Mirror:
             sweep, sweep.uid, f"sweep: {sweep.name}", sweep.started, {"kind": "sweep"}
         )
         if self.parent_id is None:
-            view = entries.leaderboard(sweep.swept)
+            view = entries.leaderboard(sweep)
             tag = f"mlflow.sharedViewState.{LEADERBOARD}"
             self.client.set_experiment_tag(self.experiment_id, tag, view)
             if entry.is_deleted:  # the trials and a colleague's commands need it
@@ -141,7 +168,7 @@ class Mirror:
         """Returns how many of them, from the first, MLflow now has."""
         if sweep.kind == "sweep":
             self.parent(sweep)
-        deadline, done = time.monotonic() + PARCEL_SECONDS, 0
+        deadline, done = time.monotonic() + SENDING_SECONDS, 0
         width = SERVER_THREADS if self.target.is_server else 1
         with ThreadPoolExecutor(width) as threads:
             while done < len(runs) and time.monotonic() < deadline:
@@ -153,25 +180,22 @@ class Mirror:
         tags = {"kind": run.kind} | ({} if run.kind == "train" else {"trial": str(run.trial)})
         if self.parent_id:
             tags["mlflow.parentRunId"] = self.parent_id
-        entry = self.create(sweep, run.uid, entries.run_name(run), run.started, tags)
+        entry = self.create(sweep, run.uid, entries.run_name(sweep, run), run.started, tags)
         if entry.is_deleted:
             return
-        fits = run.trial not in sweep.unfit
-        revision = f"{len(run.curve)} {run.state} {run.test is not None} {fits}"
-        if entry.revision != revision:
+        revision, before = Revision.of(sweep, run), entry.revision or Revision()
+        if before != revision:
             if run.state != "running":
-                config = configs.run_config(sweep, run).encode()
-                self.upload(
-                    entry.artifact_uri, curves.files(run, sweep.metric) | {"config.yaml": config}
-                )
-            tags = {"state": run.state, REVISION: revision}
-            if run.reason or "failed" in entry.revision or "interrupted" in entry.revision:
+                files = curves.files(sweep, run)
+                files["config.yaml"] = configs.run_config(sweep, run).encode()
+                self.upload(entry.artifact_uri, files)
+            tags = {"state": run.state, REVISION: revision.as_tag()}
+            if revision.has_reason or before.has_reason:
                 tags["reason"] = run.reason
-            if not fits or entry.revision.endswith("False"):
-                tags["fits"] = str(fits).lower()
-            known_points = int(entry.revision.partition(" ")[0] or 0)
-            metrics = entries.run_metrics(sweep, run, known_points)
-            self.log(entry, metrics, tags, {} if entry.revision else entries.run_params(run))
+            if revision.is_unfit or before.is_unfit:
+                tags["fits"] = str(not revision.is_unfit).lower()
+            params = {} if entry.revision else entries.run_params(run)
+            self.log(entry, entries.run_metrics(run, before.points), tags, params)
             entry.revision = revision
         self.set_status(entry, run.state, run.ended)
 

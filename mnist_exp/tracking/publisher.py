@@ -1,23 +1,23 @@
-"""Follows a ledger from a thread of its own, so that training never waits for MLflow."""
+"""Follows the record from a thread of its own, so that training never waits for MLflow."""
 
 import math
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
 from mnist_exp.errors import Error, TrackingError
-from mnist_exp.report.jobs import UNUSED_BY_REPORT
-from mnist_exp.store.history import LEADERS, History, rank
-from mnist_exp.store.ledger import Ledger
-from mnist_exp.store.records import Links, Run, Sweep
+from mnist_exp.store.history import History
+from mnist_exp.store.recorder import Recorder
+from mnist_exp.store.records import Links, Run
+from mnist_exp.store.summary import LEADERS, summarise
 from mnist_exp.tracking import jobs
-from mnist_exp.tracking.target import Target
+from mnist_exp.tracking.target import HEARTBEAT_SECONDS, Target
 
 T = TypeVar("T")
-HEARTBEAT_SECONDS = 10
 PROGRESS_SECONDS = 4
 FILES_SECONDS = 20
 YOUNG_SECONDS = 1.5  # a run that ends sooner is sent once, whole
@@ -26,32 +26,53 @@ PATIENCE_SECONDS = 5  # at the end, for a server that does not answer
 LAST_ATTEMPTS = 10  # at the end, for one that answers but keeps failing
 HURRY_SECONDS = 2  # after Ctrl-C, for runs that MLflow has not heard of
 JOB_SECONDS = 300
-PARCEL = 100
+RUNS_AT_A_TIME = 100
+UNUSED = ("sklearn", "scipy")  # MLflow imports these if it finds them
+
+
+@dataclass
+class _Sending:
+    """When something was last sent, and how many runs had ended by then."""
+
+    time: float = -math.inf
+    ended: int | None = None
 
 
 class Publisher:
     def __init__(self, target: Target, note: Callable[[str], None]) -> None:
         self.target = target
         self.note = note
-        self.helper = target.helper("mnist_exp.tracking.results", UNUSED_BY_REPORT)
         self.links = Links(target.address)
         self.failure: Exception | None = None
+        self._helper = target.helper("mnist_exp.tracking.results", UNUSED)
         self._sent: dict[str, Run] = {}
-        self._last = {"progress": -math.inf, "files": -math.inf}
-        self._shown: dict[str, object] = {}
+        self._files, self._progress = _Sending(), _Sending()
+        self._stored_links: Links | None = None
         self._wake = threading.Event()
         self._thread = threading.Thread(target=self._follow, daemon=True)
         self._finishing_since = self._send_until = math.inf
         self._closed = self._had_trouble = False
 
-    def admit(self, sweep: Sweep, known: set[str]) -> None:
+    def connect(self, record: Recorder, stored_runs: Mapping[str, Run]) -> None:
         """Raise if MLflow will not take the sweep. A new local database cannot refuse."""
-        if self.target.address or self.target.database.exists():
-            self.links = self._call(jobs.admit, sweep, known)
+        if not (self.target.address or self.target.database.exists()):
+            return
+        uids = {key: run.uid for key, run in stored_runs.items()}
+        self.links = self._call(jobs.connect, record.sweep, uids)
+        stored = record.folder.links()
+        is_same = (stored.uri, stored.experiment_id) == (self.links.uri, self.links.experiment_id)
+        if record.result and is_same:  # the result stands, and so does its model
+            self.links = replace(
+                stored, predictor=stored.predictor or record.result.predictor.digest
+            )
 
-    def follow(self, ledger: Ledger) -> None:
-        self.ledger = ledger
+    def follow(self, record: Recorder) -> None:
+        self.record = record
+        self._store_links(record)
         self._thread.start()
+
+    def lower_priority(self) -> None:
+        self._helper.lower_priority()
 
     def finish(self, in_a_hurry: bool = False) -> None:
         """Send the rest; `failure` then tells if MLflow is behind. The sweep must have ended."""
@@ -64,13 +85,13 @@ class Publisher:
     def close(self) -> None:
         self._closed = True
         self._wake.set()
-        self.helper.close()
+        self._helper.close()
         if self._thread.is_alive():
             self._thread.join()
 
     def _call(self, job: Callable[..., T], *args: Any) -> T:
         try:
-            return self.helper.submit(job, *args).result(JOB_SECONDS)
+            return self._helper.submit(job, *args).result(JOB_SECONDS)
         except TimeoutError:
             raise TrackingError(f"MLflow at {self.target} does not answer.") from None
 
@@ -81,9 +102,9 @@ class Publisher:
             is_final = self._finishing_since < math.inf
             try:
                 if is_final and self._had_trouble:  # a request that timed out may have landed since
-                    self._call(jobs.look_again, self.ledger.sweep)
+                    self._call(jobs.look_again, self.record.sweep)
                     last_answer, self._had_trouble = time.monotonic(), False
-                is_behind = self._send_some(self.ledger.snapshot(), is_final)
+                is_behind = self._send_some(self.record.snapshot(), is_final)
             except Exception as error:  # whatever it is, training goes on and the end reports it
                 if self.failure is None and not is_final and not self._closed:
                     self.note(f"{error} Training goes on; runs are sent when it is back.")
@@ -105,32 +126,29 @@ class Publisher:
 
     def _send_some(self, history: History, is_final: bool) -> bool:
         """One round; returns whether more is waiting."""
-        sweep = history.sweep
         waiting = self._waiting(history, is_final)
-        if waiting or not self.links.parent_run_id:
-            self._take(self._call(jobs.send_runs, sweep, waiting[:PARCEL]), history, waiting)
+        if waiting or not self._sent:
+            self._send_runs(history, waiting[:RUNS_AT_A_TIME])
             waiting = self._waiting(history, is_final)
         if is_final and waiting:
             return True
-        if not is_final and sweep.state != "running":
-            return False
-        now, best = time.monotonic(), history.model_run()
+        is_sweep = history.sweep.kind == "sweep"
+        if not is_final and (history.sweep.state != "running" or not is_sweep):
+            return bool(waiting)
         ended = sum(run.has_ended for run in history.runs.values())
+        exportable = ended if history.model_run() else 0
         # The first complete trial makes a colleague's export possible, so it is not kept waiting.
-        pause = FILES_SECONDS if self._shown.get("best") else 0
-        files_due = now - self._last["files"] > pause and self._shown.get("files") != (
-            ended if best else 0
-        )
-        if is_final or (files_due and sweep.kind == "sweep"):
-            model_uri = self._call(jobs.send_files, sweep, self.ledger.folder)
-            self._take(replace(self.links, model_uri=model_uri), history, [])
-            self._last["files"] = now
-            self._shown |= {"files": ended if best else 0, "best": best}
-        pause = HEARTBEAT_SECONDS if self._shown.get("progress") == ended else PROGRESS_SECONDS
-        if sweep.kind == "sweep" and (is_final or now - self._last["progress"] > pause):
+        pause = FILES_SECONDS if self._files.ended else 0
+        if is_final or (self._files.ended != exportable and _since(self._files) > pause):
+            uri, predictor = self._call(jobs.send_files, history.sweep, self.record.folder)
+            self.links = replace(self.links, model_uri=uri, predictor=predictor)
+            self._store_links(history)
+            self._files = _Sending(time.monotonic(), exportable)
+        pause = HEARTBEAT_SECONDS if self._progress.ended == ended else PROGRESS_SECONDS
+        if is_sweep and (is_final or _since(self._progress) > pause):
             curve = [(run.ended or 0, score) for run, score in history.best_so_far()]
-            self._call(jobs.send_progress, sweep, history.summary(self.links), curve)
-            self._last["progress"], self._shown["progress"] = now, ended
+            self._call(jobs.send_progress, history.sweep, summarise(history, self.links), curve)
+            self._progress = _Sending(time.monotonic(), ended)
         return bool(waiting)
 
     def _waiting(self, history: History, is_final: bool) -> list[Run]:
@@ -151,13 +169,26 @@ class Publisher:
             return list(filter(is_open, changed))
         return sorted(changed, key=is_open, reverse=True)
 
-    def _take(self, news: Links, history: History, runs: list[Run]) -> None:
+    def _send_runs(self, history: History, runs: list[Run]) -> None:
+        news = self._call(jobs.send_runs, history.sweep, runs)
         self._sent |= {run.uid: run for run in runs if run.uid in news.run_ids}
-        self.links = replace(news, run_ids=self.links.run_ids | news.run_ids)
-        # On disk, only the ids that `status` may need.
-        notable = [*rank(history.trials())[:LEADERS], *filter(None, [history.model_run()])]
+        self.links = replace(
+            self.links,
+            experiment_id=news.experiment_id,
+            parent_run_id=news.parent_run_id,
+            run_ids=self.links.run_ids | news.run_ids,
+        )
+        self._store_links(history)
+
+    def _store_links(self, history: History) -> None:
+        """On disk, only the ids that `status` may need."""
+        notable = [*history.ranked()[:LEADERS], *filter(None, [history.model_run()])]
         ids = {r.uid: self.links.run_ids[r.uid] for r in notable if r.uid in self.links.run_ids}
-        stored = replace(self.links, run_ids=ids)
-        if self._shown.get("links") != stored:
-            self.ledger.folder.save_links(stored)
-            self._shown["links"] = stored
+        links = replace(self.links, run_ids=ids)
+        if links != self._stored_links:
+            self.record.folder.save_links(links)
+            self._stored_links = links
+
+
+def _since(sending: _Sending) -> float:
+    return time.monotonic() - sending.time

@@ -7,11 +7,10 @@ from pathlib import Path
 import msgspec
 
 from mnist_exp.errors import TrackingError
-from mnist_exp.store.history import Summary
+from mnist_exp.store.summary import Summary
 from mnist_exp.tracking.client import FIRST_CONTACT_SECONDS, explained, open_client, pages
 from mnist_exp.tracking.entries import HEARTBEAT, RECORD, SUMMARY, SWEEP_ID
-from mnist_exp.tracking.publisher import HEARTBEAT_SECONDS
-from mnist_exp.tracking.target import Target
+from mnist_exp.tracking.target import HEARTBEAT_SECONDS, Target
 
 SILENT_SECONDS = 6 * HEARTBEAT_SECONDS  # then the sweep's machine is taken to have died
 

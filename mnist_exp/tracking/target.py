@@ -13,6 +13,7 @@ from mnist_exp.processes.pool import Pool
 URI = re.compile(r"(?P<scheme>[a-zA-Z][\w+.-]*)://(?:(?P<login>.*)@)?(?P<rest>.*)", re.S)
 DATABASES = ("sqlite", "postgresql", "mysql", "mssql")
 LEADERBOARD = "leaderboard"
+HEARTBEAT_SECONDS = 10  # how often a running sweep shows a server that it is alive
 CLIENT_ENV = {
     "MLFLOW_DISABLE_TELEMETRY": "true",
     # We retry by ourselves: MLflow's retries block for minutes, and create a run twice.

@@ -1,0 +1,113 @@
+"""Take up a stored sweep: check that its scores still compare, and mend what is damaged."""
+
+import hashlib
+import uuid
+from collections.abc import Callable
+
+import msgspec
+from msgspec.structs import replace
+
+from mnist_exp import seeds
+from mnist_exp.commands.setup import changed_settings
+from mnist_exp.errors import InputError
+from mnist_exp.portable.predictor import Inputs
+from mnist_exp.spec.sweep import Spec
+from mnist_exp.store.folders import SweepFolder
+from mnist_exp.store.loading import Contents
+from mnist_exp.store.recorder import Recorder
+from mnist_exp.store.records import Run, Sweep
+
+
+def basis(digest: str, inputs: Inputs, metric: str) -> str:
+    """A hash of all that must stay the same for scores to compare, and weights to apply."""
+    facts = [digest, inputs.classes, inputs.columns, inputs.constant, metric]
+    return hashlib.sha256(msgspec.json.encode(facts)).hexdigest()[:16]
+
+
+def take_up(
+    folder: SweepFolder, stored: Contents, new: Sweep, spec: Spec, note: Callable[[str], None]
+) -> Recorder:
+    """The record as it stands for this call. Nothing is written yet."""
+    old = stored.sweep
+    if not stored.runs:
+        return Recorder(folder, replace(new, numbered=old.numbered if old else 0), {})
+    if difference := _difference(old, new) if old else _difference_in_runs(stored, new):
+        raise InputError(
+            f"`{new.name}` cannot go on, because its scores would not compare: {difference}. "
+            "Change it back, or start a new sweep with --name."
+        )
+    runs = {
+        key: replace(run, params=dict(spec.space.filled(run.config)))
+        for key, run in (stored.runs | _recovered(stored, spec)).items()
+    }
+    trials = [run for run in runs.values() if run.kind == "trial"]
+    unfit = sorted(run.trial for run in trials if spec.space.locate(run.config) is None)
+    sweep = replace(
+        new,
+        started=old.started if old else min(run.started for run in runs.values()),
+        basis=old.basis if old else new.basis,
+        numbered=old.numbered if old else 0,
+        unfit=unfit,
+    )
+    record = Recorder(folder, sweep, runs, stored.result)
+    for damage in stored.damage():
+        note(f"{damage}. It is made again.")
+    fitting = sum(run.has_ended for run in record.trials())
+    left_out = f"; {len(unfit)} no longer fit, and do not count" if unfit else ""
+    note(f"Continuing: {fitting} finished trials fit the file{left_out}.")
+    return record
+
+
+def write_back(record: Recorder, stored: Contents) -> None:
+    """Put on disk what was migrated or mended. sweep.json goes last, and so completes it."""
+    folder = record.folder
+    for path in stored.damaged:
+        if path.parent.name == "runs" and path.exists():
+            path.replace(path.with_suffix(".damaged"))
+    for key, run in list(record.runs.items()):
+        if run.state == "running":
+            record.save(run, state="interrupted")
+        elif stored.is_migrated or not folder.run_path(key).exists():
+            record.save(run)
+    if stored.is_migrated and record.result:
+        folder.save_result(record.result)
+    record.update()
+
+
+def _recovered(stored: Contents, spec: Spec) -> dict[str, Run]:
+    """A lost trial that was confirmed has left its config behind, so it can be trained again."""
+    recovered = {}
+    for run in stored.runs.values():
+        if run.kind == "confirm" and run.trial in stored.lost_trials:
+            seed = seeds.derive(spec.seed, seeds.TRIAL, run.trial)
+            uid = uuid.uuid4().hex
+            trial = Run("trial", run.trial, seed, run.params, uid, run.size, run.started, run.basis)
+            recovered[trial.key] = replace(trial, state="interrupted", protected=True)
+    return recovered
+
+
+def _difference_in_runs(stored: Contents, new: Sweep) -> str | None:
+    if all(run.basis == new.basis for run in stored.runs.values()):
+        return None
+    return (
+        "its sweep.json is missing or damaged, and its runs do not show that they had this data, "
+        "split and metric"
+    )
+
+
+def _difference(old: Sweep, new: Sweep) -> str | None:
+    was, now = old.data.inputs, new.data.inputs
+    if old.data.digest != new.data.digest:
+        changes = changed_settings(old.data.source, new.data.source).values()
+        hashes = f"its content had hash {old.data.digest[:8]}, now {new.data.digest[:8]}"
+        return f"the data or its split changed ({'; '.join(changes) or hashes})"
+    if was.classes != now.classes:
+        before, after = next(p for p in zip(was.classes, now.classes, strict=True) if p[0] != p[1])
+        return f"the class `{before}` is now called `{after}`"
+    if was.columns != now.columns:
+        return "the table's columns have other names or values"
+    if (was.size, was.image) != (now.size, now.image) or was.constant not in (None, now.constant):
+        return "the inputs that never vary have moved, or the examples have another shape"
+    if old.metric != new.metric:
+        return f"the metric was {old.metric} and is now {new.metric}"
+    return None

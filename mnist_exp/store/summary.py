@@ -1,0 +1,144 @@
+"""A sweep in brief: what `sweep`, `status` and `list` show, and a server keeps for colleagues."""
+
+import statistics
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from mnist_exp.store.history import History
+from mnist_exp.store.records import Finalist, Links, test_name
+from mnist_exp.text import show_score
+
+STATES = ("complete", "pruned", "diverged", "failed", "running", "interrupted")
+LEADERS = 5
+
+
+class Spread(Struct, frozen=True):
+    mean: float
+    deviation: float | None
+    count: int
+
+    def __str__(self) -> str:
+        deviation = "" if self.deviation is None else f" ± {show_score(self.deviation)}"
+        return f"{show_score(self.mean)}{deviation}, n={self.count}"
+
+
+def spread(values: Sequence[float]) -> Spread | None:
+    if not values:
+        return None
+    deviation = statistics.stdev(values) if len(values) > 1 else None
+    return Spread(statistics.fmean(values), deviation, len(values))
+
+
+class Best(Struct, frozen=True):
+    trial: int
+    run_id: str | None
+    params: dict[str, Any]
+    seed: int
+    score: float
+    val_accuracy: float | None  # None for regression, as are the other accuracies
+    test_accuracy: float | None
+    test_score: float | None
+    test_baseline: float | None
+    provisional: bool
+    confirmed: Spread | None  # of the score, over fresh seeds
+    confirmed_test_accuracy: Spread | None
+    scores: dict[str, float] = {}  # the model's, by every metric, on validation and on the test
+
+
+class Leader(Struct, frozen=True):
+    trial: int
+    score: float
+    params: dict[str, Any]
+
+
+class Summary(Struct, frozen=True):
+    """Servers hold those of earlier releases, so a new field needs a default."""
+
+    name: str
+    state: str
+    reason: str
+    metric: str
+    budget: int
+    trials: dict[str, int]  # of those that fit the file
+    unfit: int
+    swept: list[str]
+    best: Best | None
+    leaders: list[Leader]
+    finalists: list[Finalist]
+    importance: dict[str, float]
+    started: float
+    experiment_id: str | None
+    parent_run_id: str | None
+    model_uri: str | None
+    task: str = "classification"
+    goal: str = "maximize"
+    damage: list[str] = []
+
+    @property
+    def done(self) -> int:
+        return sum(self.trials.values()) - self.trials["running"] - self.trials["interrupted"]
+
+    def as_interrupted(self) -> "Summary":
+        stopped = self.trials["interrupted"] + self.trials["running"]
+        trials = self.trials | {"running": 0, "interrupted": stopped}
+        return replace(self, state="interrupted", trials=trials)
+
+
+def summarise(history: History, links: Links) -> Summary:
+    sweep, result = history.sweep, history.result
+    counts: Counter[str] = Counter(run.state for run in history.trials())
+    is_logged = result and links.predictor in ("", result.predictor.digest)
+    leaders = []
+    for run in history.ranked()[:LEADERS]:
+        assert run.outcome is not None
+        swept = {name: value for name, value in run.config.items() if name in sweep.swept}
+        leaders.append(Leader(run.trial, run.outcome.score, swept))
+    return Summary(
+        name=sweep.name,
+        state=sweep.state,
+        reason=sweep.reason,
+        metric=sweep.metric,
+        budget=sweep.trials,
+        trials={state: counts[state] for state in STATES},
+        unfit=len(sweep.unfit),
+        swept=sweep.swept,
+        best=_best(history, links),
+        leaders=leaders,
+        finalists=result.finalists if result else [],
+        importance=result.importance if result else {},
+        started=sweep.started,
+        experiment_id=links.experiment_id or None,
+        parent_run_id=links.parent_run_id or None,
+        model_uri=(links.model_uri or None) if is_logged else None,
+        task=sweep.data.inputs.task,
+        goal=sweep.goal,
+        damage=history.damage,
+    )
+
+
+def _best(history: History, links: Links) -> Best | None:
+    run, result = history.model_run(), history.result
+    if run is None or run.outcome is None:
+        return None
+    seeds = result.runs if result and run.kind != "trial" else []
+    scores = run.outcome.scores | (run.test if result else {})
+    accuracies = [seed.test["test_accuracy"] for seed in seeds if "test_accuracy" in seed.test]
+    return Best(
+        trial=run.trial,
+        run_id=links.run_ids.get(run.uid),
+        params=dict(run.config),
+        seed=run.seed,
+        score=run.outcome.score,
+        val_accuracy=scores.get("val_accuracy"),
+        test_accuracy=scores.get("test_accuracy"),
+        test_score=scores.get(test_name(history.sweep.metric)),
+        test_baseline=result.assessment.baseline if result and result.assessment else None,
+        provisional=result is None,
+        confirmed=spread([seed.outcome.score for seed in seeds if seed.outcome]),
+        confirmed_test_accuracy=spread(accuracies),
+        scores=scores,
+    )

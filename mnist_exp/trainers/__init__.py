@@ -1,0 +1,1 @@
+"""What a trial trains. Only workers import the modules that need TensorFlow."""

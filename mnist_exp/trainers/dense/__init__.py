@@ -1,0 +1,1 @@
+"""The built-in dense network, on the fast path."""

@@ -1,0 +1,25 @@
+"""The data as the dense network trains on it."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from mnist_exp.arrays import aligned
+from mnist_exp.data.dataset import Dataset
+from mnist_exp.trainers.dense import scaling
+
+
+class DenseData:
+    """Flat rows without the inputs that never vary, which are a tenth of MNIST's products."""
+
+    def __init__(self, data: Dataset, scalings: Iterable[str]) -> None:
+        self.x = data.varying_x
+        self.y = data.y
+        self.splits = data.splits
+        self.task = data.task
+        self.varying = data.varying
+        facts = data.flat, data.splits.train, data.varying, data.inputs.image is not None
+        self.scalings = {kind: scaling.fit(kind, *facts) for kind in scalings}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # Aligning as the data arrives lets all of a host's workers share one copy.
+        self.__dict__.update(state, x=aligned(state["x"]))

@@ -1,0 +1,226 @@
+"""The training and evaluation graphs.
+
+Variables have no fixed shape and every number is an argument, so one trace serves all trials that
+share a `Structure`, and nothing is built per trial.
+"""
+
+import threading
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
+from typing import Any, NamedTuple
+
+import tensorflow as tf
+
+from mnist_exp.arrays import Array, aligned
+from mnist_exp.spec.params import Config
+from mnist_exp.trainers.dense import scaling
+from mnist_exp.trainers.dense.kernels import LOSSES, OPTIMIZERS, Tensor, ops
+from mnist_exp.trainers.dense.network import Network
+from mnist_exp.trainers.dense.randomness import FIRST_HIDDEN_MASK, INPUT_MASK, INPUT_NOISE
+
+# A dense layer's kernels need no rewriting, and looking for rewrites doubles a trace's cost.
+NO_REWRITES = {"disable_meta_optimizer": True}
+
+
+class Structure(NamedTuple):
+    network: Network
+    outputs: int
+    scaling: str
+    loss: str
+    optimizer: str
+    dropout: bool
+    input_dropout: bool
+    input_noise: bool
+    weight_decay: bool
+    max_norm: bool
+
+    @classmethod
+    def of(cls, config: Config, outputs: int) -> "Structure":
+        words = config["scaling"], config["loss"], config["optimizer"]
+        switches = (bool(config.get(name)) for name in cls._fields[5:])
+        return cls(Network.of(config), outputs, *words, *switches)
+
+    def slots(self, part: str) -> dict[str, float]:
+        """The names and first values of the arrays that the optimizer keeps for a part."""
+        firsts = OPTIMIZERS[self.optimizer].slots
+        return {f"{part}/slot_{index}": first for index, first in enumerate(firsts)}
+
+
+class Feed(NamedTuple):
+    """What stays the same for all updates of a leg."""
+
+    x: Tensor
+    offset: Tensor
+    factor: Tensor
+    target_index: Tensor  # these three are a task's `Targets`
+    target_table: Tensor
+    target_weights: Tensor
+    input_mask: Tensor
+    hidden_mask: Tensor
+    noise: Tensor
+    batch: Tensor
+    momentum: Tensor
+    max_norm: Tensor
+
+
+class Updates(NamedTuple):
+    """A run of updates within one epoch."""
+
+    order: Tensor  # the examples, batch after batch
+    step_sizes: Tensor
+    shrinks: Tensor  # 1 - decay * rate
+    windows: Tensor
+
+
+def share(array: Array) -> Tensor:
+    """A tensor on the array's own memory."""
+    if not array.size:
+        return tf.constant(array)
+    return tf.experimental.dlpack.from_dlpack(aligned(array).__dlpack__())
+
+
+class Graphs(threading.local):
+    """One thread's variables and traces. Threads of a Dask worker must not share variables."""
+
+    def __init__(self) -> None:
+        self.variables: dict[str, tf.Variable] = {}
+        self.traces: dict[object, Callable[..., Any]] = {}
+
+    def load(self, arrays: Mapping[str, Array]) -> None:
+        for name, array in arrays.items():
+            if name not in self.variables:
+                shape = [None] * array.ndim
+                self.variables[name] = tf.Variable(array, shape=shape, trainable=False)
+            ops.AssignVariableOp(resource=self.variables[name].handle, value=tf.constant(array))
+
+    def read(self, names: Iterable[str]) -> dict[str, Array]:
+        return {name: self.variables[name].numpy() for name in names}
+
+    def train(self, structure: Structure, feed: Feed, updates: Updates) -> float:
+        """Apply the updates; returns the summed loss of their examples."""
+        return float(self._call(structure, partial(self._train, structure), feed, updates))
+
+    def outputs(self, structure: Structure, x: Tensor, offset: Tensor, factor: Tensor) -> Tensor:
+        network, kind = structure.network, structure.scaling
+
+        def forward(*scaled: Tensor) -> Tensor:
+            return network.apply(self._weights(network), scaling.apply(kind, *scaled))
+
+        return self._call((network, kind), forward, x, offset, factor)
+
+    def losses(self, structure: Structure, outputs: Tensor, targets: Tensor) -> Tensor:
+        def each(outputs: Tensor, targets: Tensor) -> Tensor:
+            targets.set_shape([None, structure.outputs])
+            return LOSSES[structure.loss](outputs, targets)[0]
+
+        return self._call((structure.loss, structure.outputs), each, outputs, targets)
+
+    def _call(self, key: object, body: Callable[..., Any], *args: Any) -> Any:
+        flat = tf.nest.flatten(args)
+        key = key, flat[0].dtype  # the inputs are bytes or floats
+        # The default executor spends longer on scheduling than a small layer does on its sums.
+        with tf.experimental.function_executor_type("SINGLE_THREADED_EXECUTOR"):
+            if key not in self.traces:
+                specs = [tf.TensorSpec([None] * len(t.shape), t.dtype) for t in flat]
+                layout = tf.nest.map_structure(lambda _: 0, args)
+                function = tf.function(
+                    lambda *tensors: body(*tf.nest.pack_sequence_as(layout, list(tensors))),
+                    autograph=False,
+                )
+                self.traces[key] = function.get_concrete_function(*specs)
+            return self.traces[key](*flat)
+
+    def _weights(self, network: Network) -> dict[str, Tensor]:
+        handles = {part: self.variables[part].handle for part in network.parts}
+        return {n: ops.ReadVariableOp(resource=h, dtype=tf.float32) for n, h in handles.items()}
+
+    def _train(self, structure: Structure, feed: Feed, updates: Updates) -> Tensor:
+        count = tf.size(updates.step_sizes)
+        return tf.while_loop(
+            lambda i, _: ops.Less(x=i, y=count),
+            lambda i, total: (i + 1, total + self._step(structure, feed, updates, i)),
+            (0, tf.constant(0, tf.float64)),
+            parallel_iterations=1,
+        )[1]
+
+    def _step(self, structure: Structure, feed: Feed, updates: Updates, i: Tensor) -> Tensor:
+        batch = _Batch(structure, feed, updates, i)
+        weights = self._weights(structure.network)
+        with tf.GradientTape() as tape:
+            tape.watch(weights)
+            dropout = batch.dropout if structure.dropout else None
+            outputs = structure.network.apply(weights, batch.x, dropout)
+        losses, slopes = LOSSES[structure.loss](outputs, batch.targets)
+        gradients = tape.gradient(outputs, weights, output_gradients=batch.weighted_mean(slopes))
+        # While a read of the old weights is pending, an update would have to copy them.
+        with tf.control_dependencies(list(gradients.values())):
+            self._update(structure, feed, updates, i, gradients)
+        return batch.weighted_sum(losses)
+
+    def _update(
+        self,
+        structure: Structure,
+        feed: Feed,
+        updates: Updates,
+        i: Tensor,
+        gradients: Mapping[str, Tensor],
+    ) -> None:
+        rate = _take(updates.step_sizes, i)
+        shrink = _take(updates.shrinks, i) if structure.weight_decay else None
+        for part, gradient in gradients.items():
+            variable = self.variables[part]
+            if structure.weight_decay:
+                variable.assign(variable * shrink, read_value=False)
+            slots = [self.variables[name].handle for name in structure.slots(part)]
+            update = OPTIMIZERS[structure.optimizer].update
+            update(variable.handle, gradient, rate, feed.momentum, *slots)
+        for layer in structure.network.hidden if structure.max_norm else ():
+            variable = self.variables[layer.kernel]
+            kernel = variable.read_value()
+            norms = tf.sqrt(tf.reduce_sum(tf.square(kernel), axis=0))
+            limits = feed.max_norm / tf.maximum(norms, feed.max_norm)
+            variable.assign(kernel * limits, read_value=False)
+
+
+class _Batch:
+    """The examples of one update, scaled and with their noise."""
+
+    def __init__(self, structure: Structure, feed: Feed, updates: Updates, i: Tensor) -> None:
+        start = ops.Mul(x=i, y=feed.batch)
+        self._size = ops.Minimum(x=feed.batch, y=ops.Sub(x=ops.Size(input=updates.order), y=start))
+        rows = ops.Slice(input=updates.order, begin=[start], size=[self._size])
+        self._windows = _take(updates.windows, i)
+        self._hidden_mask = feed.hidden_mask
+
+        x = scaling.apply(structure.scaling, _take(feed.x, rows), feed.offset, feed.factor)
+        if structure.input_dropout:
+            x = ops.Mul(x=x, y=self._window(feed.input_mask, INPUT_MASK, x))
+        if structure.input_noise:
+            x = ops.AddV2(x=x, y=self._window(feed.noise, INPUT_NOISE, x))
+        self.x = x
+
+        entries = _take(feed.target_index, rows)
+        self.targets = _take(feed.target_table, entries)
+        self.targets.set_shape([None, structure.outputs])
+        self._shares = _take(feed.target_weights, entries)
+
+    def dropout(self, layer: int, x: Tensor) -> Tensor:
+        return ops.Mul(x=x, y=self._window(self._hidden_mask, FIRST_HIDDEN_MASK + layer, x))
+
+    def weighted_mean(self, slopes: Tensor) -> Tensor:
+        """Each example's slopes, at its share of the batch's mean loss."""
+        shares = ops.RealDiv(x=self._shares, y=ops.Cast(x=self._size, DstT=tf.float32))
+        return ops.Mul(x=slopes, y=ops.ExpandDims(input=shares, axis=1))
+
+    def weighted_sum(self, losses: Tensor) -> Tensor:
+        total = ops.Sum(input=ops.Mul(x=losses, y=self._shares), axis=0)
+        return ops.Cast(x=total, DstT=tf.float64)
+
+    def _window(self, reserve: Tensor, index: int, like: Tensor) -> Tensor:
+        start = _take(self._windows, index)
+        values = ops.Slice(input=reserve, begin=[start], size=[tf.size(like)])
+        return ops.Reshape(tensor=values, shape=ops.Shape(input=like))
+
+
+def _take(table: Tensor, index: Tensor) -> Tensor:
+    return ops.GatherV2(params=table, indices=index, axis=0)

@@ -1,0 +1,42 @@
+"""A trained network as plain arrays, as the store keeps it."""
+
+import hashlib
+import io
+from dataclasses import dataclass
+
+import numpy as np
+
+from mnist_exp.arrays import Array
+from mnist_exp.trainers.dense.scaling import Scaling
+
+
+@dataclass(frozen=True)
+class Model:
+    arrays: list[Array]  # in the order of `Network.parts`
+    varying: Array  # (inputs,) bool: the inputs that the network takes
+    scaling: Scaling
+
+    def to_bytes(self) -> bytes:
+        file = io.BytesIO()
+        offset, factor = self.scaling
+        np.savez(file, *self.arrays, used=self.varying, offset=offset, factor=factor)
+        return file.getvalue()
+
+    @classmethod
+    def from_bytes(cls, content: bytes) -> "Model":
+        with np.load(io.BytesIO(content), allow_pickle=False) as file:
+            arrays = [file[name] for name in file if name.startswith("arr_")]
+            return cls(arrays, file["used"], Scaling(file["offset"], file["factor"]))
+
+    def widened(self, values: Array) -> Array:
+        """Per-input rows, with zeros for the inputs that training left out."""
+        whole = np.zeros((len(self.varying), *values.shape[1:]), np.float32)
+        whole[self.varying] = values
+        return whole
+
+
+def weights_hash(arrays: list[Array]) -> str:
+    digest = hashlib.sha256()
+    for array in arrays:
+        digest.update(np.ascontiguousarray(array).data)
+    return digest.hexdigest()[:16]

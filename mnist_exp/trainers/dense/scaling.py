@@ -1,0 +1,72 @@
+"""How inputs are scaled: fitted once on the training rows, applied in TensorFlow and in Keras."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mnist_exp.arrays import Array, chunks
+
+Tensor = Any
+
+
+class Scaling(NamedTuple):
+    """`(x - offset) * factor`, per input. Under `root`, x is the square root of the pixel."""
+
+    offset: Array
+    factor: Array
+
+
+def fit(kind: str, x: Array, rows: Array, varying: Array, is_image: bool) -> Scaling:
+    """`x` has flat rows of all inputs. The result is for the `varying` ones."""
+    count = int(varying.sum())
+    if kind == "standard":
+        mean, deviation = _moments(x, rows, together=is_image)
+        return Scaling(mean[varying], 1 / deviation[varying])
+    if kind == "root":
+        roots, sums, squares = np.sqrt(np.arange(256)), np.zeros(count), np.zeros(count)
+        for start in range(0, len(rows), 1024):
+            block = np.compress(varying, x[rows[start : start + 1024]], axis=1)
+            sums += roots[block].sum(0)
+            squares += block.sum(0)
+        mean = sums / len(rows)
+        variance = np.mean(squares / len(rows) - np.square(mean))
+        return Scaling(mean.astype(np.float32), np.full(count, variance**-0.5, np.float32))
+    factor = 1 / 255 if kind == "unit" else 1
+    return Scaling(np.zeros(count, np.float32), np.full(count, factor, np.float32))
+
+
+def _moments(x: Array, rows: Array, together: bool) -> tuple[Array, Array]:
+    """Mean and deviation per input; for images, one pair for all pixels."""
+    blocks = chunks(rows, x.shape[1])
+    mean = np.sum([x[block].sum(0, np.float64) for block in blocks], 0) / len(rows)
+    if together:
+        mean[:] = mean.mean()
+    centre = mean.astype(np.float32)
+    squares = np.zeros_like(mean)
+    for block in blocks:
+        offsets = x[block] - (centre if x.dtype == np.uint8 else mean)
+        squares += np.einsum("ij,ij->j", offsets, offsets)
+    if together:
+        squares[:] = squares.mean()
+    return centre, np.sqrt(squares / len(rows)).astype(np.float32)
+
+
+def apply(kind: str, x: Tensor, offset: Tensor, factor: Tensor) -> Tensor:
+    import tensorflow as tf
+
+    x = tf.cast(x, tf.float32)
+    if kind == "root":
+        x = tf.raw_ops.Sqrt(x=x)
+    if kind in ("standard", "root"):
+        x = tf.raw_ops.Sub(x=x, y=offset)
+    return tf.raw_ops.Mul(x=x, y=factor)
+
+
+def to_keras(kind: str, x: Tensor, scaling: Scaling) -> Tensor:
+    import keras
+
+    if kind == "root":
+        x = keras.ops.sqrt(x)
+    # Two layers, so that the offset comes off first: `x * factor - c` loses digits on large x.
+    x = keras.layers.Rescaling(1.0, (-scaling.offset).tolist(), name="centre")(x)
+    return keras.layers.Rescaling(scaling.factor.tolist(), name="scale")(x)

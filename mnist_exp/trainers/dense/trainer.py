@@ -1,0 +1,183 @@
+"""The dense network as a trainer. TensorFlow is imported only by what runs in a worker."""
+
+import math
+import zipfile
+from dataclasses import replace
+from typing import Any, ClassVar
+
+import numpy as np
+
+from mnist_exp import machine
+from mnist_exp.arrays import Array
+from mnist_exp.data.dataset import Dataset
+from mnist_exp.portable.predictor import Calibration, Inputs
+from mnist_exp.spec.params import Config
+from mnist_exp.spec.ranges import Fixed
+from mnist_exp.spec.space import Space
+from mnist_exp.spec.sweep import Spec
+from mnist_exp.tasks.catalogue import METRICS, task_of
+from mnist_exp.trainers.dense import scaling
+from mnist_exp.trainers.dense.data import DenseData
+from mnist_exp.trainers.dense.model import Model, weights_hash
+from mnist_exp.trainers.dense.network import Network, Weights, count_weights
+from mnist_exp.trainers.dense.state import DenseState
+from mnist_exp.trainers.plan import Plan
+from mnist_exp.trainers.protocol import Environment, Leg
+from mnist_exp.trainers.reports import LegReport
+
+# Weights, gradients, two optimizer slots and the best weights, and copies of those in transit.
+BYTES_PER_WEIGHT = 4 * 12
+UNITS_SHOWN, CLASSES_SHOWN = 24, 100
+
+
+class DenseTrainer:
+    environment: ClassVar = Environment(
+        preload="mnist_exp.trainers.dense.leg",
+        # One thread per worker beats threads inside a model, and fixes the order of every sum.
+        variables={
+            "OMP_NUM_THREADS": "1",
+            "OPENBLAS_NUM_THREADS": "1",
+            "TF_NUM_INTRAOP_THREADS": "1",
+            "TF_NUM_INTEROP_THREADS": "1",
+            "TF_ENABLE_ONEDNN_OPTS": "0",
+            "TF_CPP_MIN_LOG_LEVEL": "3",
+            "CUDA_VISIBLE_DEVICES": "-1",
+            "KERAS_BACKEND": "tensorflow",
+        },
+        # TensorFlow and Keras import these if they find them, which doubles the wait.
+        hidden=("scipy", "sklearn", "pandas", "matplotlib", "jax", "tensorboard"),
+    )
+
+    def __init__(self, spec: Spec, data: Dataset) -> None:
+        scalings = spec.space.values("scaling") or [spec.space.defaults["scaling"]]
+        if {"unit", "root"} & set(scalings) and not data.inputs.is_8bit:
+            raise spec.node("params", "scaling").error(
+                "`unit` and `root` are for 8-bit images, and this data is not. Use `standard`."
+            )
+        self.metric = METRICS[str(spec.metric)]
+        self.data = DenseData(data, set(scalings))
+        self._check_memory(spec)
+
+    @staticmethod
+    def defaults(data: Dataset) -> dict[str, Any]:
+        return {"scaling": "unit" if data.inputs.is_8bit else "standard"}
+
+    @staticmethod
+    def suggested_space(examples: int, inputs: Inputs) -> dict[str, str]:
+        """Enough updates to converge, and no more."""
+        batch = min(128, max(16, 2 ** round(math.log2(examples / 16))))
+        epochs = min(54, max(12, 9 * math.ceil(1500 * batch / examples / 9)))
+        narrowest, widest = (64, 512) if inputs.image else (16, 256)
+        widths = f"{{low: {narrowest}, high: {widest}, log: true}}"
+        return {
+            "hidden_sizes": f"{{depth: {{low: 1, high: 2}}, width: {widths}}}",
+            "activation": "{choices: [relu, gelu, tanh]}",
+            "learning_rate": "{low: 5e-4, high: 1e-2, log: true}",
+            "schedule": "cosine",
+            "dropout": "{low: 0, high: 0.3}",
+            "weight_decay": "{low: 1e-3, high: 0.3, log: true}",
+            "label_smoothing": "{choices: [0, 0.1]}",
+            "batch_size": str(batch),
+            "epochs": str(epochs),
+        } | ({"scaling": "standard"} if inputs.image else {})
+
+    def first_guess(self, space: Space) -> Config:
+        allowed = space.values("optimizer") or [space.defaults["optimizer"]]
+        optimizer = "adam" if "adam" in allowed else allowed[0]
+        defaults = replace(space, forms={"optimizer": Fixed(optimizer)}).only()
+        glorot = math.sqrt(2 / (self.data.x.shape[1] + defaults["hidden_sizes"][0]))
+        return {**defaults, "init_stddev": float(f"{glorot:.2g}")}
+
+    def plan(self, config: Config) -> Plan:
+        examples, validation = len(self.data.splits.train), len(self.data.splits.validation)
+        batch = min(config["batch_size"], examples)
+        size = self._size(config["hidden_sizes"])
+        return Plan(
+            examples=examples,
+            batch=batch,
+            steps=config.get("steps") or config["epochs"] * math.ceil(examples / batch),
+            size=size,
+            update_seconds=2e-5 + 1e-6 * batch + size * (2.6e-11 * batch + 4e-10),
+            measure_seconds=5e-4 + validation * (5e-7 + size * 1.3e-11),
+        )
+
+    def run_leg(self, leg: Leg, state: DenseState | None) -> tuple[LegReport, DenseState | None]:
+        from mnist_exp.trainers.dense.leg import LegRunner
+
+        return LegRunner(self.data, self.metric, self.plan(leg.config), leg).run(state)
+
+    def save(self, config: Config, state: DenseState) -> bytes:
+        scaled = self.data.scalings[config["scaling"]]
+        return Model(list(state.weights.values()), self.data.varying, scaled).to_bytes()
+
+    def test_predictions(self, config: Config, saved: bytes, calibration: Calibration) -> Array:
+        from mnist_exp.trainers.dense.leg import Evaluator
+
+        model = Model.from_bytes(saved)
+        evaluator = Evaluator(self.data, config, model.scaling)
+        outputs = evaluator.outputs_of(_named(config, model), self.data.splits.test)
+        return self.data.task.predictions(outputs, calibration)
+
+    @staticmethod
+    def holds(saved: bytes, expected_hash: str) -> bool:
+        try:
+            return weights_hash(Model.from_bytes(saved).arrays) == expected_hash
+        except (zipfile.BadZipFile, ValueError, KeyError, EOFError, NotImplementedError, OSError):
+            return False
+
+    @staticmethod
+    def keras_model(config: Config, saved: bytes, inputs: Inputs, calibration: Calibration) -> Any:
+        import keras
+
+        model = Model.from_bytes(saved)
+        first = keras.Input((len(model.varying),), name="inputs")
+        whole = scaling.Scaling(*map(model.widened, model.scaling))
+        x = scaling.to_keras(config["scaling"], first, whole)
+        x = Network.of(config).to_keras(_for_all_inputs(config, model), x)
+        return keras.Model(first, task_of(inputs).head(x, calibration), name="mlp")
+
+    @staticmethod
+    def title(config: Config) -> str:
+        sizes = "-".join(map(str, config["hidden_sizes"])) or "no hidden layer"
+        return f"{sizes} {config.get('activation', '')}".strip()
+
+    @staticmethod
+    def unit_pictures(config: Config, saved: bytes, inputs: Inputs) -> dict[str, Array]:
+        """The first layer: every output's weights, or the strongest hidden units'."""
+        if not inputs.image:
+            return {}
+        weights = _for_all_inputs(config, Model.from_bytes(saved))
+        first, *later = (weights[layer.kernel] for layer in Network.of(config).layers)
+        if later:
+            strength = np.linalg.norm(first, axis=0) * np.linalg.norm(later[0], axis=1)
+            units = {f"unit {unit}": int(unit) for unit in np.argsort(-strength)[:UNITS_SHOWN]}
+        else:
+            names = inputs.classes[:CLASSES_SHOWN] or ["prediction"]
+            units = {name: index for index, name in enumerate(names)}
+        return {name: first[:, unit].reshape(inputs.image).mean(2) for name, unit in units.items()}
+
+    def _size(self, hidden_sizes: tuple[int, ...]) -> int:
+        return count_weights(self.data.x.shape[1], hidden_sizes, self.data.task.outputs)
+
+    def _check_memory(self, spec: Spec) -> None:
+        batches = spec.space.values("batch_size") or [spec.space.defaults["batch_size"]]
+        batch = min(max(batches), len(self.data.splits.train))
+        available = machine.memory_bytes()
+        for sizes in spec.space.values("hidden_sizes"):
+            size = self._size(sizes)
+            needed = size * BYTES_PER_WEIGHT + 16 * batch * sum(sizes)
+            if needed > available:
+                raise spec.node("params", "hidden_sizes").error(
+                    f"{list(sizes)} has {size:,} weights and needs about {needed / 2**30:,.0f} "
+                    f"GB of memory to train; this machine has {available / 2**30:,.0f} GB. "
+                    "Use narrower or fewer layers."
+                )
+
+
+def _named(config: Config, model: Model) -> Weights:
+    return dict(zip(Network.of(config).parts, model.arrays, strict=True))
+
+
+def _for_all_inputs(config: Config, model: Model) -> Weights:
+    weights, first = _named(config, model), Network.of(config).layers[0].kernel
+    return weights | {first: model.widened(weights[first])}

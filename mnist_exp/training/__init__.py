@@ -1,1 +1,0 @@
-"""The network and its training. Only workers import the modules that need TensorFlow."""

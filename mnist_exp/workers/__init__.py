@@ -1,0 +1,1 @@
+"""Where legs run: in local processes, or on a Dask cluster."""

@@ -1,0 +1,80 @@
+"""The coordinator, its runner and its strategies, with no other process."""
+
+from dataclasses import replace
+
+import pytest
+
+from mnist_exp import Error
+from mnist_exp.errors import WorkerLost
+from mnist_exp.search.coordinator import coordinate
+from mnist_exp.search.repeats import Repeats
+from tests.inline import InlineSweep
+
+
+@pytest.mark.parametrize(("metric", "best"), [("val_accuracy", max), ("val_log_loss", min)])
+def test_the_metrics_direction_decides_pruning_and_the_winner(tmp_path, metric, best):
+    sweep = InlineSweep(tmp_path, metric=metric, trials=15, confirm={"top": 2, "seeds": 2})
+    winner, trials = sweep.run(), sweep.record.trials()
+    assert [run.trial for run in trials if run.has_ended] == list(range(15))
+    assert all(run.score > 0 for run in trials)  # never negated
+    pruned = [run for run in trials if run.state == "pruned"]
+    assert pruned
+    for run in pruned:
+        level = min(run.rungs)
+        rivals = [each.rungs[level] for each in trials if level in each.rungs]
+        assert run.rungs[level] != best(rivals)
+    means = {each.trial: each.mean for each in winner.finalists}
+    assert sweep.record.runs[winner.runs[0]].trial == best(means, key=means.get)
+
+
+def test_a_lost_leg_is_sent_again_and_changes_nothing(tmp_path):
+    deaths = iter([False, True, True, False, False, True])
+
+    def die_now_and_then(leg):
+        if next(deaths, False):
+            raise WorkerLost
+
+    calm = InlineSweep(tmp_path / "calm")
+    rough = InlineSweep(tmp_path / "rough", before_leg=die_now_and_then)
+    assert calm.run() == rough.run() and next(deaths, None) is None
+    assert [(r.state, r.score) for r in calm.record.trials()] == [
+        (r.state, r.score) for r in rough.record.trials()
+    ]
+
+
+@pytest.mark.parametrize("error", [WorkerLost, MemoryError])
+def test_one_config_fails_alone_and_many_stop_the_sweep(tmp_path, error):
+    def fail_if(width):
+        def before_leg(leg):
+            if leg.config["hidden_sizes"][0] >= width:
+                raise error
+
+        return before_leg
+
+    sizes = {"choices": [[width] for width in range(4, 12)]}
+    grid = {"hidden_sizes": sizes, "learning_rate": 0.01, "init_stddev": 0.1}
+    one = InlineSweep(tmp_path / "one", grid, before_leg=fail_if(11), sampler="grid")
+    assert one.run()
+    assert [run.state for run in one.record.trials()] == ["complete"] * 7 + ["failed"]
+
+    every = InlineSweep(tmp_path / "all", grid, before_leg=fail_if(0), sampler="grid")
+    with pytest.raises(Error, match="Stopped early"):
+        every.run()
+    assert not any(run.has_ended for run in every.record.trials())
+
+
+def test_repeats_go_through_the_same_loop_and_the_first_seed_is_the_model(tmp_path):
+    fixed = {"hidden_sizes": [8], "learning_rate": 0.01, "init_stddev": 0.1}
+    sweep = InlineSweep(tmp_path, fixed, seed=7)
+    winner = coordinate(Repeats(replace(sweep.spec, trials=5), sweep.runner), sweep.runner)
+    runs = [sweep.record.runs[key] for key in winner.runs]
+    assert [(run.seed, run.state) for run in runs] == [(7 + n, "complete") for n in range(5)]
+
+
+def test_damaged_weights_are_trained_again_to_the_same_bits(tmp_path):
+    sweep = InlineSweep(tmp_path, trials=3)
+    (key,) = sweep.run().runs
+    path, outcome = sweep.record.folder.weights_path(key), sweep.record.runs[key].outcome
+    path.write_bytes(path.read_bytes()[:300])
+    assert not sweep.setup.trainer.holds(path.read_bytes(), outcome.weights_hash)
+    assert sweep.setup.trainer.holds(sweep.runner.saved_model(key), outcome.weights_hash)

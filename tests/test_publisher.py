@@ -1,0 +1,62 @@
+"""The publisher, from made-up records to a real MLflow database."""
+
+from contextlib import closing
+
+from msgspec.structs import replace
+
+from mnist_exp.store.folders import Store
+from mnist_exp.store.recorder import Recorder
+from mnist_exp.tracking.publisher import Publisher
+from mnist_exp.tracking.target import Target
+from tests.records import history_of, load, run_of
+from tests.support import SPACE, client, logged, wait_for
+
+SPEC = load({"name": "direct", "params": SPACE})
+CONFIG = SPEC.space.complete(
+    {"learning_rate": 0.01, "init_stddev": 0.1, "hidden_sizes": (8,)}, None
+)
+
+
+def test_mlflow_follows_the_record_and_sending_again_adds_nothing(tmp_path):
+    store = Store(tmp_path)
+    target, folder = Target(store.path), store.sweep_folder("direct")
+    whole = [run_of(n, CONFIG, score) for n, score in enumerate([0.7, 0.5, None])]
+    record = Recorder(folder, history_of(SPEC, whole, metric="val_log_loss").sweep, {})
+
+    def publish(work):
+        with folder.claim("direct"), closing(Publisher(target, print)) as publisher:
+            publisher.connect(record, record.runs)
+            record.update(state="running")
+            publisher.follow(record)
+            work(publisher)
+            record.update(state="interrupted")
+            publisher.finish()
+            assert publisher.failure is None
+
+    def first_call(publisher):
+        record.save(whole[0], state="running", outcome=None, ended=None, curve=whole[0].curve[:1])
+        wait_for(lambda: publisher.links.run_ids)
+        for run in whole:
+            record.save(run)
+
+    publish(first_call)
+    lost = record.runs.pop("trial-0002")
+    record.sweep = replace(record.sweep, unfit=[0])
+    publish(lambda publisher: None)
+
+    mlflow, uri = client(str(target)), str(target)
+    trials = {run.data.tags["trial"]: run for run in logged(uri, "direct", "trial")}
+    assert {number: run.data.metrics["score"] for number, run in trials.items()} == {
+        "0": 0.7,
+        "1": 0.5,
+    }
+    assert (trials["0"].info.status, trials["0"].data.tags["fits"]) == ("FINISHED", "false")
+    assert len(mlflow.get_metric_history(trials["0"].info.run_id, "val_log_loss")) == 3
+    assert [run.data.tags["reason"] for run in logged(uri, "direct", "lost")] == [lost.reason]
+    (parent,) = logged(uri, "direct", "sweep")
+    assert [m.value for m in mlflow.get_metric_history(parent.info.run_id, "best_score")][:2] == [
+        0.7,
+        0.5,
+    ]
+    view = mlflow.get_experiment_by_name("direct").tags["mlflow.sharedViewState.leaderboard"]
+    assert '"orderByAsc": true' in view
