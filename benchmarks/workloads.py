@@ -105,7 +105,9 @@ def write(work: Workload, seed: int, folder: Path, **peer_settings: str) -> None
     configs = given_configs(work.trials, seed) if work.is_given else []
     common = {"batch_size": work.batch_size, "epochs": work.epochs}
     file = {"data": data_source(work.data, folder.parent), "trials": work.trials, "seed": seed}
-    file |= {"name": folder.name, "confirm": False, "params": SPACE | common}
+    data = dataset(work.data, folder.parent)
+    kind = "unit" if data.inputs.is_8bit else "standard"
+    file |= {"name": folder.name, "confirm": False, "params": SPACE | common | {"scaling": kind}}
     file |= {"start_from": configs, "pruner": "none"} if configs else {}
     (folder / "sweep.yaml").write_text(yaml.safe_dump(file))
 
@@ -116,9 +118,7 @@ def write(work: Workload, seed: int, folder: Path, **peer_settings: str) -> None
         "workers": machine.usable_cores(),
     }
     (folder / "job.json").write_text(json.dumps(job | common | peer_settings))
-    data = dataset(work.data, folder.parent)
     train, validation, is_8bit = data.splits.train, data.splits.validation, data.inputs.is_8bit
-    kind = "unit" if is_8bit else "standard"
     offset, factor = scaling.fit(kind, data.flat, train, data.varying, is_8bit)
     np.savez(
         folder / "split.npz",

@@ -18,6 +18,7 @@ X, Y = blobs(230)
 CLASSES = X[Y != 2] + 3, (np.arange(154) % 5).clip(0, 2)
 QUANTITY = CLASSES[0], 40 * CLASSES[0][:, 0].astype(float) ** 2
 BASE = {"hidden_sizes": [7, 5], "batch_size": 32, "epochs": 3, "keep": "last", "init_stddev": 0.3}
+BASE["scaling"] = "standard"
 
 
 class Trial:
@@ -224,10 +225,19 @@ def exported_and_trained_predictions(trial):
 
 @pytest.mark.parametrize("target_scaling", ["standard", "log"])
 def test_the_keras_model_predicts_a_quantity_as_training_does(target_scaling):
-    exported, trained = exported_and_trained_predictions(
-        Trial(QUANTITY, target_scaling=target_scaling)
-    )
+    trial = Trial(QUANTITY, target_scaling=target_scaling, scaling="robust")
+    exported, trained = exported_and_trained_predictions(trial)
     np.testing.assert_allclose(exported, trained, rtol=1e-4)
+
+
+def test_one_wild_cell_does_no_harm_by_default():
+    x, y = np.random.default_rng(0).normal(size=(600, 3)), np.arange(600) % 2
+    x[:, 0] += 8 * y
+    x[:20:2, 0] = -1e30
+    setup = setup_of({"params": {"hidden_sizes": [8], "learning_rate": 0.02}}, (x, y))
+    config = setup.spec.space.only()
+    report, _ = setup.trainer.run_leg(Leg(config, 0, setup.trainer.plan(config).steps), None)
+    assert report.outcome.score == 1
 
 
 @pytest.mark.parametrize(

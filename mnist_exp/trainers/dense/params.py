@@ -176,11 +176,13 @@ _DECLARED = (
     ),
     Param(
         "scaling",
-        Word(("unit", "standard", "root", "none")),
-        Derived("`unit` for 8-bit images, else `standard`"),
+        Word(("unit", "standard", "robust", "root", "none")),
+        Derived("`unit` for 8-bit images, `standard` for other images, else `robust`"),
         "`unit` divides by 255. `standard` gives each column (for images, all pixels together) "
-        "mean 0 and deviation 1 on the training part. `root` takes the square root of 8-bit "
-        "pixels, which brings out faint detail, and centres each one.",
+        "mean 0 and deviation 1 on the training part. `robust` uses the median and quartiles "
+        "instead, and clips smoothly at ±3, so that outliers do no harm. "
+        "`root` takes the square root of 8-bit pixels, "
+        "which brings out faint detail, and centres each one.",
     ),
 )
 PARAMS = {param.name: param for param in _DECLARED}

@@ -8,9 +8,16 @@ from mnist_exp.arrays import Array, chunks
 
 Tensor = Any
 
+SOFT_LIMIT = 3.0  # that `robust` inputs approach, as in RealMLP (Holzmüller et al., 2024)
+HARD_LIMIT = 1e6  # keeps their squares finite
+ROWS_FOR_QUARTILES = 50_000
+
 
 class Scaling(NamedTuple):
-    """`(x - offset) * factor`, per input. Under `root`, x is the square root of the pixel."""
+    """`(x - offset) * factor`, per input. Under `root`, x is the square root of the pixel.
+
+    Under `robust`, the result is then clipped smoothly.
+    """
 
     offset: Array
     factor: Array
@@ -22,6 +29,8 @@ def fit(kind: str, x: Array, rows: Array, varying: Array, is_image: bool) -> Sca
     if kind == "standard":
         mean, deviation = _moments(x, rows, together=is_image)
         return Scaling(mean[varying], 1 / deviation[varying])
+    if kind == "robust":
+        return _robust(x, rows, varying)
     if kind == "root":
         roots, sums, squares = np.sqrt(np.arange(256)), np.zeros(count), np.zeros(count)
         for start in range(0, len(rows), 1024):
@@ -33,6 +42,20 @@ def fit(kind: str, x: Array, rows: Array, varying: Array, is_image: bool) -> Sca
         return Scaling(mean.astype(np.float32), np.full(count, variance**-0.5, np.float32))
     factor = 1 / 255 if kind == "unit" else 1
     return Scaling(np.zeros(count, np.float32), np.full(count, factor, np.float32))
+
+
+def _robust(x: Array, rows: Array, varying: Array) -> Scaling:
+    """By median and quartiles, or by the range where the quartiles coincide."""
+    step = -(-len(rows) // ROWS_FOR_QUARTILES)
+    offsets, spreads = [], []
+    for columns in chunks(np.flatnonzero(varying), len(rows)):
+        values = x[np.ix_(rows, columns)].astype(np.float32)
+        low, median, high = np.quantile(values[::step], (0.25, 0.5, 0.75), axis=0)
+        offsets.append(median)
+        spreads.append(np.where(high > low, high - low, np.ptp(values, axis=0) / 2))
+    return Scaling(
+        np.concatenate(offsets, dtype=np.float32), 1 / np.concatenate(spreads, dtype=np.float32)
+    )
 
 
 def _moments(x: Array, rows: Array, together: bool) -> tuple[Array, Array]:
@@ -57,9 +80,13 @@ def apply(kind: str, x: Tensor, offset: Tensor, factor: Tensor) -> Tensor:
     x = tf.cast(x, tf.float32)
     if kind == "root":
         x = tf.raw_ops.Sqrt(x=x)
-    if kind in ("standard", "root"):
+    if kind in ("standard", "root", "robust"):
         x = tf.raw_ops.Sub(x=x, y=offset)
-    return tf.raw_ops.Mul(x=x, y=factor)
+    x = tf.raw_ops.Mul(x=x, y=factor)
+    if kind == "robust":
+        x = tf.maximum(tf.minimum(x, HARD_LIMIT), -HARD_LIMIT)
+        x *= tf.math.rsqrt(1 + tf.square(x) * SOFT_LIMIT**-2)
+    return x
 
 
 def to_keras(kind: str, x: Tensor, scaling: Scaling) -> Tensor:
@@ -69,4 +96,8 @@ def to_keras(kind: str, x: Tensor, scaling: Scaling) -> Tensor:
         x = keras.ops.sqrt(x)
     # Two layers, so that the offset comes off first: `x * factor - c` loses digits on large x.
     x = keras.layers.Rescaling(1.0, (-scaling.offset).tolist(), name="centre")(x)
-    return keras.layers.Rescaling(scaling.factor.tolist(), name="scale")(x)
+    x = keras.layers.Rescaling(scaling.factor.tolist(), name="scale")(x)
+    if kind == "robust":
+        x = keras.ops.clip(x, -HARD_LIMIT, HARD_LIMIT)
+        x *= keras.ops.rsqrt(1 + keras.ops.square(x) * SOFT_LIMIT**-2)
+    return x

@@ -60,6 +60,8 @@ class DenseTrainer:
 
     @staticmethod
     def defaults(data: Dataset) -> dict[str, Any]:
+        if not data.inputs.image:
+            return {"scaling": "robust"}
         return {"scaling": "unit" if data.inputs.is_8bit else "standard"}
 
     @staticmethod
