@@ -35,8 +35,8 @@ def spreadsheet_safe(cell: str) -> str:
 
 def show_score(score: float) -> str:
     """Four decimals, or as many as make sense for a score in a target's own units."""
-    if abs(score) >= 1000:
-        return f"{score:,.0f}"
+    if abs(score) >= 100:
+        return f"{score:,.{int(abs(score) < 1000)}f}"
     return f"{score:.4f}" if abs(score) >= 0.01 or not score else f"{score:.3g}"
 
 

@@ -141,7 +141,7 @@ def progress(history: History, frame: pd.DataFrame, winner: Run | None, metric: 
     if winner:
         own = _curve(winner, metric)
         axes.plot(*own.T, color=ORANGE, lw=2, marker="o", ms=2.5, label="the exported model")
-        axes.legend(loc="lower right")
+        axes.legend(loc="lower right" if metric.goal == "maximize" else "upper right")
         scores += list(own[:, 1])
     axes.autoscale_view()
     axes.set_xlim(left=0)
@@ -271,6 +271,7 @@ def residuals(points: Residuals) -> Figure:
     right.plot(predicted, true - predicted, **dots)
     right.set(xlabel="prediction", ylabel="true value minus prediction", title="Residuals")
     for axes, which in ((left, "x"), (left, "y"), (right, "x")):
+        axes.locator_params(which, nbins=5)
         _log(axes, which, np.array(ends), span_from=30)
     return figure
 
