@@ -6,13 +6,17 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from benchmarks import cluster, recipes, scale, scikit, soak, speed
+from benchmarks import cluster, recipes, scale, scikit, seeds, soak, speed
 from benchmarks.measure import ENV
+from benchmarks.replay import judging, recording
 from benchmarks.workloads import WORKLOADS
 from mnist_exp import machine
 
 OTHERS: dict[str, Callable[[Path], None]] = {
+    "record": recording.run,
+    "replay": judging.run,
     "recipes": recipes.run,
+    "quickstart": seeds.run,
     "scikit": scikit.run,
     "scale": scale.run,
     "kills": soak.kills,

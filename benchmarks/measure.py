@@ -4,7 +4,7 @@ import os
 import socket
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -35,12 +35,17 @@ def start(command: Command, folder: Path) -> psutil.Popen:
         return psutil.Popen(arguments, cwd=folder, env=os.environ | ENV, stdout=log, stderr=log)
 
 
-def timed(command: Command, folder: Path) -> Timing:
+def timed(command: Command, folder: Path, until: Callable[[], bool] = bool) -> Timing:
+    """The command is killed early if `until` comes true."""
     started, largest, total = time.time(), 0, 0
     process = start(command, folder)
     while True:
         with suppress(psutil.TimeoutExpired):
             code = process.wait(2)
+            break
+        if until():
+            _kill(process)
+            code = 0
             break
         with suppress(psutil.Error):
             sizes = [each.memory_full_info() for each in (process, *process.children(True))]
@@ -62,10 +67,14 @@ def background(command: Command, folder: Path, port: int | None = None) -> Itera
             time.sleep(0.2)
         yield
     finally:
-        for each in (*process.children(True), process):
-            with suppress(psutil.NoSuchProcess):
-                each.kill()
-        process.wait()
+        _kill(process)
+
+
+def _kill(process: psutil.Popen) -> None:
+    for each in (*process.children(True), process):
+        with suppress(psutil.NoSuchProcess):
+            each.kill()
+    process.wait()
 
 
 def free_port() -> int:

@@ -7,8 +7,6 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-
 from benchmarks import measure, workloads
 from benchmarks.measure import BIN, Timing
 from benchmarks.workloads import WORKLOADS, Workload
@@ -20,9 +18,10 @@ from mnist_exp.workers.local import LocalWorkers
 # Workload -> how many seeds each tool gets. The slow peers get one.
 PLAN = {
     "given": {"cli": 3, "tuned": 3, "usual": 1},
-    "search": {"cli": 5, "tuned": 5, "usual": 1, "hyperband": 1},
+    "search": {"cli": 10, "tuned": 5, "usual": 1, "hyperband": 1},
     "tiny": {"cli": 3, "tuned": 3, "python": 1},
 } | {name: {"cli": 1, "tuned": 1} for name in list(WORKLOADS)[3:]}
+WHOLE_SEEDS, GOAL = 3, 0.98  # later seeds of `search` stop at that accuracy
 API = "import mnist_exp; mnist_exp.sweep('sweep.yaml')"
 
 
@@ -42,15 +41,22 @@ class Result:
 def run_tool(tool: str, work: Workload, seed: int, folder: Path, server: str | None) -> Result:
     from mlflow import MlflowClient
 
+    def epochs() -> list[tuple[float, float]]:
+        if tool in ("cli", "python"):
+            points = (point for run in measure.stored_runs(folder) for point in run.curve)
+            return [(p.time, p.values["val_accuracy"]) for p in points if p.epoch % 1 == 0]
+        lines = (folder / "epochs.txt").read_text().splitlines()
+        return [(float(when), float(accuracy)) for when, accuracy in map(str.split, lines)]
+
+    def is_done() -> bool:
+        return seed >= WHOLE_SEEDS and any(accuracy >= GOAL for _, accuracy in epochs())
+
     folder.mkdir()
+    (folder / "epochs.txt").touch()
     if tool in ("cli", "python"):
         workloads.write(work, seed, folder)
         command = [str(BIN / "mnist-exp"), "sweep", "sweep.yaml", "--tracking-uri", server or ""]
-        timing = measure.timed(command if tool == "cli" else [sys.executable, "-c", API], folder)
-        points = [point for run in measure.stored_runs(folder) for point in run.curve]
-        epochs = [
-            (point.time, point.values["val_accuracy"]) for point in points if point.epoch % 1 == 0
-        ]
+        command = command if tool == "cli" else [sys.executable, "-c", API]
     else:
         # mnist-exp keeps an empty MLflow database in its cache, so the peers get theirs ready too.
         uri = server or f"sqlite:///{folder}/mlflow.db"
@@ -58,12 +64,10 @@ def run_tool(tool: str, work: Workload, seed: int, folder: Path, server: str | N
             folder.name, None if server else str(folder)
         )
         workloads.write(work, seed, folder, tracking_uri=uri, experiment=experiment)
-        timing = measure.timed(
-            [sys.executable, "-m", f"benchmarks.peers.{tool}", "job.json"], folder
-        )
-        epochs = np.loadtxt(folder / "epochs.txt").tolist()
+        command = [sys.executable, "-m", f"benchmarks.peers.{tool}", "job.json"]
+    timing = measure.timed(command, folder, until=is_done)
     (folder / "split.npz").unlink()
-    return Result(timing, [(when - timing.started, accuracy) for when, accuracy in epochs])
+    return Result(timing, [(when - timing.started, accuracy) for when, accuracy in epochs()])
 
 
 def peak_flops() -> float:
@@ -121,17 +125,21 @@ def compare(name: str, scratch: Path, seeds: int | None, tools: list[str] | None
 
 
 def _row(tool: str, own: list[Result], ours: list[Result]) -> str:
-    seconds = [result.timing.seconds for result in own]
-    base = [result.timing.seconds for result in ours[: len(own)]]
+    whole = own[:WHOLE_SEEDS]
+    seconds = [result.timing.seconds for result in whole]
+    base = [result.timing.seconds for result in ours[: len(whole)]]
     ratios = [theirs / mine for theirs, mine in zip(seconds, base, strict=True)]
     spread = (
         f" ({min(ratios):.1f} to {max(ratios):.1f})" if len(own) > 1 and own is not ours else ""
     )
 
     def median_time(accuracy: float) -> str:
-        times = [when for result in own if (when := result.time_to(accuracy)) is not None]
-        count = f" ({len(times)} of {len(own)})" if len(times) < len(own) else ""
-        return f"{statistics.median(times):.1f}{count}" if times else "never"
+        """A run that never gets there counts with its whole length."""
+        reached = [result.time_to(accuracy) for result in own]
+        times = [result.time_to(accuracy) or result.timing.seconds for result in own]
+        hits = len(reached) - reached.count(None)
+        count = f" ({hits} of {len(own)})" if hits < len(own) else ""
+        return f"{statistics.median(times):.1f}{count}" if hits else "never"
 
     memory = [
         max(getattr(r.timing, k) for r in own) / 1e9 for k in ("largest_process", "all_processes")
@@ -141,8 +149,8 @@ def _row(tool: str, own: list[Result], ours: list[Result]) -> str:
         str(len(own)),
         f"{statistics.fmean(seconds):.1f}",
         f"{sum(seconds) / sum(base):.2f}x{spread}",
-        f"{statistics.fmean(result.best for result in own):.4f}",
-        *map(median_time, (0, 0.975, 0.98)),
+        f"{statistics.fmean(result.best for result in whole):.4f}",
+        *map(median_time, (0, 0.975, GOAL)),
         "{:.2f}, {:.2f}".format(*memory),
     ]
     return f"| {' | '.join(cells)} |"

@@ -25,9 +25,10 @@ class Progress:
             with suppress(BrokenPipeError):  # nobody reads it any more, and the sweep goes on
                 print(text, file=sys.stderr, flush=True)
 
-    def follow(self, record: Recorder, timeout: float | None) -> None:
+    def follow(self, record: Recorder, end: float | None) -> None:
+        """`end` is that of `timeout`, on the monotonic clock."""
         self.record = record
-        self._deadline = time.monotonic() + (timeout or math.inf)
+        self._deadline = end or math.inf
         trials = record.trials()
         self._ended = {run.key for run in record.runs.values() if run.has_ended}
         self.done = self._done_before = sum(run.has_ended for run in trials)
@@ -40,18 +41,20 @@ class Progress:
     def seconds_left(self) -> float | None:
         """For the trials, at the pace since the first one ended."""
         assert self.record is not None
+        trials, until_deadline = self.record.sweep.trials, max(0, self._deadline - time.monotonic())
+        if trials is None:
+            return until_deadline
         measured = self.done - self._done_before - 1
-        if self._first_end is None or measured < 2 or self.done >= self.record.sweep.trials:
+        if self._first_end is None or measured < 2 or self.done >= trials:
             return None
         pace = (time.monotonic() - self._first_end) / measured
-        return min(
-            pace * (self.record.sweep.trials - self.done), max(0, self._deadline - time.monotonic())
-        )
+        return min(pace * (trials - self.done), until_deadline)
 
     def headline(self) -> str:
         assert self.record is not None
         left = self.seconds_left()
-        parts = [f"{self.done}/{self.record.sweep.trials} done"]
+        trials = self.record.sweep.trials
+        parts = [f"{self.done}/{trials} done" if trials else f"{self.done} done"]
         parts += [] if self.best is None else [f"best {show_score(self.best)}"]
         parts += [] if left is None else [f"about {left // 60:.0f}:{left % 60 // 1:02.0f} left"]
         return ", ".join(parts)
@@ -60,6 +63,9 @@ class Progress:
         self.note(line)
 
     def _on_change(self, run: Run) -> None:
+        if run.state == "running" and run.key in self._ended:  # a pruned trial goes on after all
+            self._ended.remove(run.key)
+            self.done -= 1
         if not run.has_ended or run.key in self._ended:
             return
         assert self.record is not None

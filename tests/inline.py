@@ -59,5 +59,5 @@ class InlineSweep:
         self.workers = InlineWorkers(trainer, workers, before_leg)
         self.runner = Runner(self.record, trainer, self.workers)
 
-    def run(self):
-        return coordinate(Search(self.spec, self.runner), self.runner)
+    def run(self, deadline=None):
+        return coordinate(Search(self.spec, self.runner, deadline), self.runner)

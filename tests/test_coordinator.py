@@ -1,11 +1,15 @@
 """The coordinator, its runner and its strategies, with no other process."""
 
+import random
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
+from msgspec import structs
 
 from mnist_exp import Error
 from mnist_exp.errors import WorkerLost
+from mnist_exp.search import deadline
 from mnist_exp.search.coordinator import coordinate
 from mnist_exp.search.repeats import Repeats
 from tests.inline import InlineSweep
@@ -69,6 +73,66 @@ def test_repeats_go_through_the_same_loop_and_the_first_seed_is_the_model(tmp_pa
     winner = coordinate(Repeats(replace(sweep.spec, trials=5), sweep.runner), sweep.runner)
     runs = [sweep.record.runs[key] for key in winner.runs]
     assert [(run.seed, run.state) for run in runs] == [(7 + n, "complete") for n in range(5)]
+
+
+class Killed(BaseException):
+    pass
+
+
+@pytest.mark.parametrize("workers", [1, 3])
+def test_a_sweep_that_is_killed_again_and_again_ends_as_an_unbroken_one(tmp_path, workers):
+    keys = {"trials": 30, "workers": workers, "confirm": True}
+    calm = InlineSweep(tmp_path / "calm", **keys)
+    expected, rng, kills = calm.run(), random.Random(0), 0
+    while True:
+        sweep, writes = InlineSweep(tmp_path / "rough", **keys), iter(range(rng.randint(7, 16)))
+
+        def die_after_some_writes(run, writes=writes):
+            if next(writes, None) is None:
+                raise Killed
+
+        sweep.record.listeners.append(die_after_some_writes)
+        try:
+            assert sweep.run() == expected
+            break
+        except Killed:
+            kills += 1
+
+    def essence(record):
+        return {k: (r.config, r.state, r.rungs, r.outcome) for k, r in record.runs.items()}
+
+    assert kills > 5 and essence(sweep.record) == essence(calm.record)
+
+
+def test_however_a_sweep_is_edited_enough_trials_complete_to_confirm(tmp_path):
+    first = InlineSweep(tmp_path, trials=40, sampler="random")
+    first.run()
+    assert len(first.record.ranked()) >= 4
+    # Narrow the rate to where every trial was pruned, and leave no trial to draw.
+    least = min(run.config["learning_rate"] for run in first.record.ranked())
+    rate = {"low": 1e-3, "high": least * 0.99, "log": True}
+    keys = {"trials": 3, "sampler": "random", "confirm": {"top": 3, "seeds": 1}}
+    edited = InlineSweep(tmp_path, {"learning_rate": rate}, **keys)
+    assert {run.state for run in edited.record.trials()} == {"pruned"}
+    assert len(edited.run().finalists) == 3 and len(edited.record.all_trials()) == 40
+
+
+def test_a_deadline_keeps_room_for_confirming_and_uses_the_rest(tmp_path, monkeypatch):
+    """On a clock that runs by the cost model, at half its speed."""
+    sweep = InlineSweep(tmp_path, workers=1, timeout="4s", trials=None, confirm=True)
+    train, clock = sweep.setup.trainer.run_leg, SimpleNamespace(now=0.0)
+
+    def timed_leg(leg, state):
+        report, after = train(leg, state)
+        plan = sweep.setup.trainer.plan(leg.config)
+        seconds = 2 * plan.seconds(leg.stop - (state.step if state else 0))
+        clock.now += seconds
+        return structs.replace(report, seconds=seconds), after
+
+    monkeypatch.setattr(sweep.setup.trainer, "run_leg", timed_leg)
+    monkeypatch.setattr(deadline, "time", SimpleNamespace(monotonic=lambda: clock.now))
+    assert sweep.run(deadline.Deadline(1.2 + deadline.FINISH_SECONDS, sweep.runner, float))
+    assert clock.now == pytest.approx(1.2, rel=0.1) and len(sweep.record.trials()) > 40
 
 
 def test_damaged_weights_are_trained_again_to_the_same_bits(tmp_path):

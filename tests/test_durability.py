@@ -92,7 +92,7 @@ def test_kills_at_random_moments_lose_and_repeat_nothing(project):
     assert project.sweep()["state"] == "complete"
     records = project.records()
     assert [run["trial"] for run in project.ended()] == list(range(30))
-    assert all(records[number] == run for number, run in finished.items())
+    assert all(records[n] == run or records[n]["promoted"] for n, run in finished.items())
     assert all((records[n]["params"], records[n]["seed"]) == first for n, first in drawn.items())
     assert len({str(run["params"]) for run in records}) == 30
     assert_mirrored(project, project.uri, "sweep")

@@ -24,8 +24,9 @@ def test_a_sweep_prints_its_winner_and_nothing_from_the_libraries(digits):
     assert lines[0] == f"Sweep `sweep` logs to {digits.uri}"
     assert lines[1].startswith("The task is classification")
     assert all(re.match(r"\[\d+/10 done", line) for line in lines[2:]), lines
-    for part in (f"Winner: trial {best['trial']}", f"{best['test_accuracy']:.4f}", "Mattered most"):
+    for part in (f"Winner: trial {best['trial']}", f"{best['test_accuracy']:.4f}"):
         assert part in digits.result.stdout
+    assert "Mattered most" not in digits.result.stdout  # ten trials cannot tell
     counts = digits.summary["trials"]
     assert counts["complete"] + counts["pruned"] == 10 and counts["pruned"] > 0
     assert best["test_accuracy"] > 0.88
@@ -158,10 +159,10 @@ def test_diverged_trials_are_recorded_and_the_sweep_goes_on(project):
 
 
 def test_a_timeout_ends_the_search_but_not_the_confirming(project):
-    project.write(trials=5000, confirm={"top": 1, "seeds": 1})
+    project.write(trials=None, confirm={"top": 1, "seeds": 1})
     result = project.sweep("--timeout", "1s")
-    assert 0 < len(project.ended()) == len(project.records()) < 5000
-    assert result["best"]["confirmed"]["count"] == 1
+    assert 0 < len(project.ended()) == len(project.records()) < 40
+    assert (result["budget"], result["best"]["confirmed"]["count"]) == (None, 1)
 
 
 def test_bad_input_exits_2_before_anything_is_stored(project):

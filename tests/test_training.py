@@ -206,7 +206,7 @@ def test_rungs():
         return Plan(per_epoch, 1, epochs * per_epoch, 1, 1, 1).rungs(min_epochs)
 
     assert rungs(9) == {100: 2, 300: 1}
-    assert rungs(81) == {100: 4, 300: 3, 900: 2, 2700: 1}
+    assert rungs(81) == {300: 3, 900: 2, 2700: 1}
     assert rungs(9, per_epoch=5) == {15: 1}
     assert rungs(9, min_epochs=2) == {200: 2, 300: 1}
     assert rungs(9, min_epochs=5) == {500: 1}

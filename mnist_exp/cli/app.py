@@ -50,7 +50,7 @@ def _root(
 def sweep(
     file: o.File,
     trials: Annotated[int | None, typer.Option(help="Trials in all, earlier ones too.")] = None,
-    timeout: Annotated[str | None, typer.Option(help="Start no trial after this: 10m.")] = None,
+    timeout: Annotated[str | None, typer.Option(help="End within this time: 10m.")] = None,
     workers: o.Workers = None,
     name: o.Name = None,
     data: o.Data = None,

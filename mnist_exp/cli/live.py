@@ -29,8 +29,8 @@ class LiveProgress(Progress):
     def note(self, text: str) -> None:
         self.console.print(text, soft_wrap=True)
 
-    def follow(self, record: Recorder, timeout: float | None) -> None:
-        super().follow(record, timeout)
+    def follow(self, record: Recorder, end: float | None) -> None:
+        super().follow(record, end)
         self.live.start()
 
     def close(self) -> None:

@@ -33,14 +33,15 @@ def listing(summaries: list[Summary]) -> str:
     for each in summaries:
         best = show_score(each.best.score) if each.best else "-"
         state = f"{each.state}, damaged" if each.damage else each.state
+        done = f"{each.done}/{each.budget}" if each.budget else str(each.done)
         started = f"{datetime.fromtimestamp(each.started):%Y-%m-%d %H:%M}"
-        rows.append([each.name, state, f"{each.done}/{each.budget}", best, each.metric, started])
+        rows.append([each.name, state, done, best, each.metric, started])
     return "\n".join(table(rows, indent=""))
 
 
 def _progress(summary: Summary) -> list[str]:
     counts = ", ".join(f"{count} {state}" for state, count in summary.trials.items() if count)
-    lines = [f"{summary.name}: {summary.state}, {summary.done} of {summary.budget} trials"]
+    lines = [f"{summary.name}: {summary.state}, {summary.progress}"]
     lines[0] += f" ({counts})" if counts else ""
     if summary.unfit:
         lines.append(f"Not counted: {plural(summary.unfit, 'trial')} from before the file's edits.")

@@ -1,8 +1,9 @@
 """A request to train: the checked file, with the options of the call."""
 
 import os
+import time
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from mnist_exp.spec import loader
@@ -20,6 +21,7 @@ class Request:
     tracking_uri: str | None = None
     workers: int | None = None
     scheduler: Any = None  # a Dask scheduler's address, or a client
+    made: float = field(default_factory=time.monotonic)  # `timeout` counts from here
 
     @classmethod
     def of(

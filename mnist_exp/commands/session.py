@@ -17,6 +17,7 @@ from mnist_exp.errors import Error, InputError, TrackingError
 from mnist_exp.progress import Progress
 from mnist_exp.report.artist import Artist
 from mnist_exp.search.coordinator import Strategy, coordinate
+from mnist_exp.search.deadline import Deadline
 from mnist_exp.search.runner import Runner
 from mnist_exp.store import loading
 from mnist_exp.store.files import write_atomically
@@ -31,6 +32,7 @@ from mnist_exp.workers.local import LocalWorkers
 from mnist_exp.workers.protocol import Workers
 
 Kind = Literal["sweep", "train"]
+ARTIST_SECONDS = 15  # before a deadline
 
 
 @dataclass
@@ -41,6 +43,10 @@ class Session:
     publisher: Publisher
     artist: Artist
     progress: Progress
+    end: float | None  # of `timeout`, on the monotonic clock
+
+    def deadline(self) -> Deadline | None:
+        return Deadline(self.end, self.runner, self.publisher.seconds_behind) if self.end else None
 
     def run(self, strategy: Strategy, test: bool = True) -> bool:
         """Train, and publish the winner. Returns whether there is one."""
@@ -56,7 +62,9 @@ class Session:
 
     def _wake_artist(self, run: Run) -> None:
         """Its imports would slow the first trials, and fill the idle cores beside the last."""
-        if run.has_ended and self.progress.done + len(self.runner.active) >= self.setup.spec.trials:
+        started, trials = self.progress.done + len(self.runner.active), self.setup.spec.trials
+        is_late = self.end and self.end - time.monotonic() < ARTIST_SECONDS
+        if run.has_ended and (is_late or (trials and started >= trials)):
             self.artist.start()
 
     def summary(self) -> Summary:
@@ -109,11 +117,12 @@ def open_session(request: Request, kind: Kind, progress: Progress) -> Iterator[S
         publisher.follow(record)
         if request.scheduler is not None:  # a late decision idles a cluster; late logging does not
             publisher.lower_priority()
-        stack.enter_context(closing(progress)).follow(record, setup.spec.timeout)
+        end = setup.spec.timeout and request.made + setup.spec.timeout
+        stack.enter_context(closing(progress)).follow(record, end)
         artist = stack.enter_context(closing(Artist()))
         runner = Runner(record, setup.trainer, workers)
         try:
-            yield Session(setup, record, runner, publisher, artist, progress)
+            yield Session(setup, record, runner, publisher, artist, progress, end)
             workers.close()
             publisher.finish()
         except BaseException as error:

@@ -26,7 +26,7 @@ def run(request: Request, progress: Progress) -> Swept:
         # Optuna loads while the workers do.
         from mnist_exp.search.searching import Search
 
-        if not session.run(Search(session.setup.spec, session.runner)):
+        if not session.run(Search(session.setup.spec, session.runner, session.deadline())):
             session.record.update(state="failed", reason=_why_no_winner(session.record))
     return Swept(session.record.snapshot(), session.summary(), session.tracking_error())
 
@@ -56,7 +56,11 @@ def dry_run(request: Request) -> dict[str, Any]:
 
     setup = set_up(request, earlier_sweep(Store(request.store).sweep_folder(request.spec.name)))
     spec, data, trainer = setup.spec, setup.data, setup.trainer
-    sampler = Sampler(spec, trainer.metric.goal, list, trainer.first_guess(spec.space))
+    sampler = Sampler(spec, trainer.metric.goal, list, trainer.first_guesses(spec.space))
+    configs = []
+    for number in range(int(min(5, spec.trials or 5, spec.space.size()))):
+        configs.append(sampler.draw(number)[0])
+        sampler.take(configs[-1])
     parts = data.splits.parts()
     return {
         "name": spec.name,
@@ -74,5 +78,5 @@ def dry_run(request: Request) -> dict[str, Any]:
             label: {name: int((data.y[rows] == index).sum()) for name, rows in parts.items()}
             for index, label in enumerate(data.inputs.classes)
         },
-        "configs": [sampler.draw(n)[0] for n in range(int(min(5, spec.trials, spec.space.size())))],
+        "configs": configs,
     }

@@ -1,6 +1,5 @@
 """What to try next, in sentences computed from the trials."""
 
-import math
 from collections.abc import Iterator
 
 from mnist_exp.spec.params import brief
@@ -46,8 +45,7 @@ def _edges(history: History, run: Run) -> Iterator[str]:
         leaf, rule = axis.leaf, space.params[axis.param].rule
         if not isinstance(leaf, Range) or leaf.count() < 3:  # of two values, both are edges
             continue
-        low, here, high = map(math.log if leaf.log else float, (leaf.low, value, leaf.high))
-        share = (here - low) / (high - low)
+        share = leaf.share_of(value)
         least = rule.low if isinstance(rule, Number) else int(axis.part != "depth")
         if share >= 1 - EDGE:
             edge, remedy = "top", "Raise its high end"

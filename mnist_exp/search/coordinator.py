@@ -43,7 +43,9 @@ def coordinate(strategy: Strategy, runner: Runner) -> Winner | None:
 
 
 def _stop_if_all_fail(failures: list[Run], runner: Runner) -> None:
-    if len(failures) < min(FAILURES_TO_STOP, max(2, runner.record.sweep.trials)):
+    if len(failures) < min(
+        FAILURES_TO_STOP, max(2, runner.record.sweep.trials or FAILURES_TO_STOP)
+    ):
         return
     for run in failures:  # to be tried again, once the cause is gone
         runner.record.save(run, state="interrupted", ended=None)

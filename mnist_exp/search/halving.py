@@ -1,37 +1,32 @@
-"""Successive halving: at each rung, the best third goes on."""
+"""Successive halving: at each rung, only the best trials go on."""
 
-from bisect import bisect_left, insort
-from collections import Counter, defaultdict
+from collections import defaultdict
+from heapq import nlargest
 
 from mnist_exp.store.history import History
 from mnist_exp.store.records import Run
-from mnist_exp.trainers.plan import REDUCTION
+
+# Late scores are close together, so the last rung is the more lenient.
+EARLY_SHARE, LAST_SHARE = 1 / 3, 1 / 2
+# As the search homes in, most newcomers beat most of the past, so only the latest are rivals.
+RIVALS = 50
 
 
 class Halving:
-    def __init__(self, history: History, top: int) -> None:
+    """Its state follows from the record, so a kill changes no decision."""
+
+    def __init__(self, history: History) -> None:
         self.badness = history.badness
-        self.top = top
-        self.scores: dict[int, list[float]] = defaultdict(list)  # by level, best first
-        self.passed: Counter[int] = Counter()
+        self.scores: dict[int, dict[int, float]] = defaultdict(dict)  # by level, then by trial
         for run in history.trials():
             for level, score in run.rungs.items():
-                insort(self.scores[level], self.badness(score))
-                was_cut = run.state == "pruned" and level == min(run.rungs)
-                self.passed[level] += not (was_cut or run.protected)
+                self.scores[level][run.trial] = self.badness(score)
 
     def goes_on(self, run: Run, level: int) -> bool:
-        scores, score = self.scores[level], self.badness(run.rungs[level])
-        insort(scores, score)
-        if run.protected:
-            return True
-        better = bisect_left(scores, score)
-        places = len(scores) // REDUCTION
-        if self.passed[level] > places:
-            # As the sampler learns, most newcomers beat most of the past, and over half would go
-            # on. While more than a third has passed, the bar is the best third of that third.
-            places //= REDUCTION
-        # The first `top` pass unseen, so that confirming always has enough finalists.
-        goes_on = len(scores) <= self.top or better < max(1, places)
-        self.passed[level] += goes_on
-        return goes_on
+        scores, own = self.scores[level], self.badness(run.rungs[level])
+        scores[run.trial] = own
+        rivals = [scores[trial] for trial in nlargest(RIVALS, scores)]
+        places = int(len(rivals) * (LAST_SHARE if level == 1 else EARLY_SHARE))
+        # Where a metric saturates, letting every tie go on would prune nothing.
+        ahead = sum(score < own for score in rivals) + (rivals.count(own) - 1) / 2
+        return ahead < max(1, places)

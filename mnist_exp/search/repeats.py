@@ -10,7 +10,7 @@ class Repeats:
     def __init__(self, spec: Spec, runner: Runner) -> None:
         self.record = runner.record
         config = spec.space.only()
-        numbers = range(spec.trials)
+        numbers = range(spec.trials or 1)
         self.waiting = (runner.new_run("train", n, spec.seed + n, config) for n in numbers)
 
     def next_run(self) -> Run | None:

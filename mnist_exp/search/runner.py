@@ -14,7 +14,7 @@ from mnist_exp.errors import Error, WorkerLost
 from mnist_exp.spec.params import Config
 from mnist_exp.store.files import write_atomically
 from mnist_exp.store.recorder import Recorder
-from mnist_exp.store.records import Run, RunKind
+from mnist_exp.store.records import LegTiming, Run, RunKind
 from mnist_exp.trainers.plan import Plan
 from mnist_exp.trainers.protocol import Leg, Trainer
 from mnist_exp.trainers.reports import LegReport
@@ -43,10 +43,23 @@ class ActiveRun:
     rungs: dict[int, int]  # step -> level
     step: int = 0
     state: Handle = None
-    stop: int = 0
-    due: float = 0  # when the cost model says that the leg ends
     deaths: int = 0  # of workers, on this leg
     future: Future[tuple[LegReport, Handle]] | None = None
+
+    @property
+    def leg(self) -> LegTiming:
+        assert self.run.leg is not None
+        return self.run.leg
+
+    @property
+    def is_past_rungs(self) -> bool:
+        return self.run.protected or self.run.promoted or self.step >= max(self.rungs, default=0)
+
+    @property
+    def committed_seconds(self) -> float:
+        """The work up to where the run may next be pruned."""
+        ahead = (step for step in self.rungs if step > self.step and not self.is_past_rungs)
+        return self.plan.seconds(min(ahead, default=self.plan.steps) - self.step)
 
 
 class Runner:
@@ -56,8 +69,11 @@ class Runner:
         self.workers = workers
         self.active: dict[str, ActiveRun] = {}
         self._arrivals: SimpleQueue[ActiveRun] = SimpleQueue()
-        self._now = 0.0
-        self._free_at = [0.0] * workers.count()
+        self.seconds_trained = self.seconds_modelled = 0.0  # of the same legs
+        timed = [(run.leg, run.has_ended) for run in record.runs.values() if run.leg]
+        self._now = max(
+            (leg.due if has_ended else leg.sent for leg, has_ended in timed), default=0.0
+        )
 
     def has_room(self) -> bool:
         return len(self.active) < LEGS_PER_WORKER * self.workers.count()
@@ -73,11 +89,14 @@ class Runner:
     def start(self, run: Run, rungs: dict[int, int]) -> None:
         """Train from the first step.
 
-        A run that was interrupted retraces its recorded curve, and is not judged again on it.
+        A run that was interrupted retraces its curve to where its last leg would have ended, and
+        takes that leg's place in the order. So a kill changes no decision.
         """
-        run = self.record.save(run, state="running", reason="")
-        active = self.active[run.key] = ActiveRun(run, self.trainer.plan(run.config), rungs)
-        self._next_leg(active)
+        active = ActiveRun(run, self.trainer.plan(run.config), rungs)
+        leg = run.leg or self._next_leg(active)
+        active.run = self.record.save(run, state="running", reason="", leg=leg)
+        self.active[run.key] = active
+        self._send(active)
 
     def advance(self, judge: Judge) -> Run | None:
         """Take one leg's result. Returns the run if that ended it."""
@@ -94,7 +113,9 @@ class Runner:
         except MemoryError:
             return self._end(active, state="failed", reason="it ran out of memory")
 
-        run, active.step, active.deaths = active.run, active.stop, 0
+        self.seconds_trained += report.seconds
+        self.seconds_modelled += active.plan.seconds(active.leg.stop - active.step)
+        run, active.step, active.deaths = active.run, active.leg.stop, 0
         known = run.curve[-1].step if run.curve else 0
         curve = run.curve + [point for point in report.points if point.step > known]
         active.run = run = replace(run, curve=curve, seconds=run.seconds + report.seconds)
@@ -107,12 +128,15 @@ class Runner:
             return self._end(active, state="complete")
         level = active.rungs.get(active.step)
         if level is not None and level not in run.rungs:
-            score = report.points[-1].values[self.record.sweep.metric]
+            # Its best so far: a trial that has begun to overfit may still keep an earlier epoch.
+            scores = (point.values[self.record.sweep.metric] for point in run.curve)
+            score = min(scores, key=self.record.badness)
             active.run = replace(run, rungs=run.rungs | {level: score})
             if not judge.goes_on(active.run, level):
                 return self._end(active, state="pruned")
-        self._next_leg(active)
-        if not self.is_behind():  # only onlookers need this; an interrupted run starts over anyway
+        active.run = replace(active.run, leg=self._next_leg(active))
+        self._send(active)
+        if not self.is_behind():  # a busy cluster has no fixed order to keep
             self.record.save(active.run)
         return None
 
@@ -158,21 +182,21 @@ class Runner:
         del self.active[active.run.key]
         return self.record.save(active.run, ended=time.time(), **changes)
 
-    def _next_leg(self, active: ActiveRun) -> None:
+    def _next_leg(self, active: ActiveRun) -> LegTiming:
         plan = active.plan
         epochs = max(1, int(LEG_SECONDS / plan.seconds(plan.steps_per_epoch)))
         limit = (active.step // plan.steps_per_epoch + epochs) * plan.steps_per_epoch
-        active.stop = min(plan.steps, limit, *(s for s in active.rungs if s > active.step))
-        if self.workers.keeps_order:
-            worker = self._free_at.index(min(self._free_at))
-            begins = max(self._free_at[worker], self._now)
-            active.due = self._free_at[worker] = begins + plan.seconds(active.stop - active.step)
-        self._send(active)
+        stop = min(plan.steps, limit, *(step for step in active.rungs if step > active.step))
+        # Legs queue for the workers, so this one begins once fewer than that many are ahead.
+        ahead = sorted(each.leg.due for each in self.active.values() if each is not active)
+        count = self.workers.count()
+        begins = max(self._now, ahead[-count]) if len(ahead) >= count else self._now
+        return LegTiming(stop, self._now, begins + plan.seconds(stop - active.step))
 
     def _send(self, active: ActiveRun) -> None:
         run, plan = active.run, active.plan
         early = plan.early_points(min(active.rungs, default=plan.steps))
-        leg = Leg(run.config, run.seed, active.stop, early)
+        leg = Leg(run.config, run.seed, active.leg.stop, early)
         active.future = self.workers.submit_leg(leg, active.state)
         if not self.workers.keeps_order:
             active.future.add_done_callback(lambda _: self._arrivals.put(active))
@@ -180,8 +204,8 @@ class Runner:
     def _next_to_end(self) -> ActiveRun:
         """By the cost model and not by the clock, so that a sweep repeats."""
         if self.workers.keeps_order:
-            active = min(self.active.values(), key=lambda each: each.due)
-            self._now = active.due
+            active = min(self.active.values(), key=lambda each: (each.leg.due, each.run.key))
+            self._now = max(self._now, active.leg.due)
             return active
         while True:
             try:

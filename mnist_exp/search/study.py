@@ -18,14 +18,15 @@ from optuna.trial import FrozenTrial, TrialState
 
 from mnist_exp.spec.params import show
 from mnist_exp.spec.ranges import Choices, Range
-from mnist_exp.spec.space import Space
+from mnist_exp.spec.space import Axis, Space
 from mnist_exp.spec.sweep import Goal
 from mnist_exp.store.history import History, by_last_score
 from mnist_exp.store.records import Run
 
 DEEPEST_RUNG = 20
 FINE_ENOUGH = 16
-FEWEST_FOR_IMPORTANCE = 8
+# Importance compares the best quarter of trials with all, which takes some trials for each param.
+FEWEST_FOR_IMPORTANCE, TRIALS_PER_PARAM = 20, 4
 # TPE learns nothing from a failed trial, and ranks a pruned one with no reports last.
 STATES = {
     "complete": TrialState.COMPLETE,
@@ -61,6 +62,16 @@ def distribution(leaf: Choices | Range, for_drawing: bool = False) -> BaseDistri
     if leaf.whole:
         return IntDistribution(int(leaf.low), int(leaf.high), leaf.log, int(leaf.step or 1))
     return FloatDistribution(leaf.low, leaf.high, leaf.log, leaf.step)
+
+
+def suggest(trial: optuna.Trial, axis: Axis) -> Any:
+    leaf = axis.leaf
+    if isinstance(leaf, Choices):
+        choices = {scalar(choice): choice for choice in leaf.choices}
+        return choices[trial.suggest_categorical(axis.name, list(choices))]
+    shape: Any = distribution(leaf, for_drawing=True)
+    ask = trial.suggest_int if isinstance(shape, IntDistribution) else trial.suggest_float
+    return leaf.nearest(ask(axis.name, shape.low, shape.high, step=shape.step, log=shape.log))
 
 
 def frozen_trial(run: Run, space: Space, for_drawing: bool = False) -> FrozenTrial:
@@ -112,30 +123,32 @@ def database(history: History) -> bytes:
 
 
 def importance(history: History) -> dict[str, float]:
-    """Optuna's PED-ANOVA over all ended trials by standing, so pruned and diverged ones count."""
-    ordered = by_last_score(history.trials(), history.sweep.goal)
-    swept = history.sweep.swept
-    if len(ordered) < FEWEST_FOR_IMPORTANCE:
+    """Optuna's PED-ANOVA on one study of all ended trials, valued by their place in the order.
+
+    So pruned and diverged trials count, and a conditional param weighs as its trials do.
+    """
+    ordered, swept = by_last_score(history.trials(), history.sweep.goal), history.sweep.swept
+    if len(ordered) < max(FEWEST_FOR_IMPORTANCE, TRIALS_PER_PARAM * len(swept)):
         return {}
-    shares = {}
-    for name in swept:
-        runs = [run for run in ordered if name in run.params]
-        values = [
-            run.size if isinstance(run.config[name], tuple) else run.params[name] for run in runs
-        ]
-        if len(runs) < FEWEST_FOR_IMPORTANCE or len(set(values)) < 2:
-            continue
-        axis = _axis_through(values)
-        trials = [
-            optuna.trial.create_trial(params={name: value}, distributions={name: axis}, value=place)
-            for place, value in enumerate(values)
-        ]
-        with quietly():
-            evaluator = optuna.importance.PedAnovaImportanceEvaluator(target_quantile=0.25)
-            shares[name] = evaluator.evaluate(new_study(trials, "minimize"))[name]
-    total = sum(shares.values())
-    order = sorted(shares, key=shares.__getitem__, reverse=True)
-    return {name: float(shares[name] / total) for name in order} if total else {}
+    rows = [
+        {n: run.size if isinstance(v, tuple) else v for n, v in run.config.items() if n in swept}
+        for run in ordered
+    ]
+    columns = {name: [row[name] for row in rows if name in row] for name in swept}
+    axes = {name: _axis_through(values) for name, values in columns.items() if len(set(values)) > 1}
+    trials = [
+        optuna.trial.create_trial(
+            params={name: row[name] for name in axes if name in row},
+            distributions={name: axes[name] for name in axes if name in row},
+            value=place,
+        )
+        for place, row in enumerate(rows)
+    ]
+    with quietly(), warnings.catch_warnings(action="ignore"):  # of a case with very few trials
+        evaluator = optuna.importance.PedAnovaImportanceEvaluator(target_quantile=0.25)
+        study = new_study(trials, "minimize")
+        shares = optuna.importance.get_param_importances(study, evaluator=evaluator) if axes else {}
+    return {name: float(share) for name, share in shares.items()}
 
 
 def _axis_through(values: list[Any]) -> BaseDistribution:

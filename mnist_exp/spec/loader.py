@@ -15,11 +15,18 @@ from mnist_exp.spec.document import Node
 from mnist_exp.spec.params import Params, aliases
 from mnist_exp.spec.rules import FLAGS, Number, Word, read_duration
 from mnist_exp.spec.space import Space, read_space, read_start
-from mnist_exp.spec.sweep import ARRAYS, FILE_FORMAT, NAMED_DATA, Confirm, DataSpec, Spec
+from mnist_exp.spec.sweep import (
+    ARRAYS,
+    FILE_FORMAT,
+    MAX_TRIALS,
+    NAMED_DATA,
+    Confirm,
+    DataSpec,
+    Spec,
+)
 
 Source = str | os.PathLike[str] | Mapping[str, Any]
 
-MAX_TRIALS = 100_000
 MAX_NAME = 200
 SEED = Number(0, 2**32 - 1, whole=True)
 KEYS = (
@@ -148,15 +155,18 @@ def _read(root: Node, params: Params, stem: str, folder: Path) -> Spec:
     )
     # Trials of different lengths do not compare at a share of their length.
     uneven = sampler == "grid" or {"epochs", "steps"} & set(space.swept)
-    trials = _grid_size(space, node("sampler")) if sampler == "grid" else max(40, len(starts))
+    timeout = read_duration(node("timeout", "none"))
+    trials = None if timeout else max(40, len(starts))
+    if "trials" in fields:
+        trials = Number(1, MAX_TRIALS, whole=True).read(fields["trials"])
+    if sampler == "grid":
+        points = _grid_size(space, node("sampler"))
+        trials = min(points, trials) if trials and "trials" in fields else points
     return Spec(
         name=_read_name(node("name", stem)),
         data=_read_data(fields["data"], folder) if "data" in fields else DataSpec(),
         space=space,
-        trials=min(
-            Number(1, MAX_TRIALS, whole=True).read(node("trials", str(trials))),
-            trials if sampler == "grid" else MAX_TRIALS,
-        ),
+        trials=trials,
         seed=SEED.read(node("seed", "0")),
         sampler=sampler,
         pruner=PRUNER.read(node("pruner", "none" if uneven else "halving")),
@@ -164,7 +174,7 @@ def _read(root: Node, params: Params, stem: str, folder: Path) -> Spec:
         metric=fields["metric"].text("a metric's name").lower() if "metric" in fields else None,
         confirm=_read_confirm(node("confirm", "true")),
         start_from=tuple(read_start(start, space) for start in starts),
-        timeout=read_duration(node("timeout", "none")),
+        timeout=timeout,
         expect=fields["expect"].mapping() if "expect" in fields else {},
         root=root,
     )
@@ -193,7 +203,7 @@ def _read_confirm(node: Node) -> Confirm:
     wanted = "`false`, or a mapping such as {top: 3, seeds: 2}"
     if (word := node.text(wanted).lower()) not in FLAGS:
         raise node.expected(wanted)
-    return Confirm() if FLAGS[word] else Confirm(seeds=0)
+    return Confirm(is_adaptive=True) if FLAGS[word] else Confirm(seeds=0)
 
 
 def _read_data(node: Node, folder: Path) -> DataSpec:

@@ -41,6 +41,17 @@ class Choices:
     def points(self) -> Sequence[Any]:
         return self.choices
 
+    def nearest(self, value: Any) -> Any:
+        """Numbers by their distance, layers by their total width; else the first choice."""
+
+        def distance(choice: Any) -> float:
+            if isinstance(choice, tuple) and isinstance(value, tuple):
+                return abs(math.log((sum(choice) + 1) / (sum(value) + 1)))
+            are_numbers = all(type(each) in (int, float) for each in (choice, value))
+            return abs(choice - value) if are_numbers else math.inf
+
+        return value if value in self else min(self.choices, key=distance)
+
 
 @dataclass(frozen=True)
 class Range:
@@ -69,6 +80,11 @@ class Range:
 
     def points(self) -> Sequence[Any]:
         return [self.point(index) for index in range(int(self.count()))]
+
+    def share_of(self, value: float) -> float:
+        """How far along the range a value lies, from 0 to 1."""
+        low, here, high = map(math.log if self.log else float, (self.low, value, self.high))
+        return (here - low) / (high - low)
 
     def nearest(self, value: float) -> float:
         value = min(max(value, self.low), self.high)

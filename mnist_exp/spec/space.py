@@ -109,8 +109,11 @@ class Space:
 
     def locate(self, config: Config) -> dict[Axis, Any] | None:
         """Where on each axis a whole config lies, or None if it does not fit the space."""
+        found = self._locate(config)
+        return self._locate(self.filled(config)) if found is None else found
+
+    def _locate(self, config: Config) -> dict[Axis, Any] | None:
         found: dict[Axis, Any] = {}
-        config = self.filled(config)
 
         def pick(axis: Axis) -> Any:
             found[axis] = axis.value_in(config)
@@ -128,6 +131,21 @@ class Space:
         return self.draw(
             lambda axis: given if (given := axis.value_in(partial)) in axis.leaf else pick(axis)
         )
+
+    def nearest(self, wanted: Config) -> Config:
+        """The config that is closest to these values, and to the defaults for all others."""
+        fixed = {name: Fixed(value) for name, value in wanted.items() if name in self.params}
+        ideal = replace(self, forms=fixed).only()
+
+        def pick(axis: Axis) -> Any:
+            value = axis.value_in(ideal)
+            if value is None and isinstance(axis.part, int) and ideal[axis.param]:
+                value = ideal[axis.param][-1]  # a layer more than was wanted
+            if isinstance(axis.leaf, Range) and not isinstance(value, int | float):
+                value = axis.leaf.low
+            return axis.leaf.nearest(value)
+
+        return self.draw(pick)
 
     def grid(self) -> Iterator[Config]:
         """Each config once. Like an odometer, but a wheel exists only where it has an effect."""

@@ -10,6 +10,7 @@ from mnist_exp.spec.params import Config
 from mnist_exp.spec.space import Space
 
 FILE_FORMAT = 2  # of the files that we write
+MAX_TRIALS = 100_000
 NAMED_DATA = ("mnist", "fashion-mnist", "kmnist")
 ARRAYS = "<arrays>"  # stands in a file for data that was passed from Python
 Goal = Literal["maximize", "minimize"]
@@ -42,6 +43,11 @@ class DataSpec:
 class Confirm:
     top: int = 3
     seeds: int = 2  # 0: the best trial itself is the model
+    is_adaptive: bool = False  # whether those two are only upper limits
+
+    def plain(self) -> bool | dict[str, int]:
+        is_spelled_out = self.seeds and not self.is_adaptive
+        return {"top": self.top, "seeds": self.seeds} if is_spelled_out else self.is_adaptive
 
 
 @dataclass(frozen=True)
@@ -49,7 +55,7 @@ class Spec:
     name: str
     data: DataSpec
     space: Space
-    trials: int
+    trials: int | None  # None: as many as `timeout` allows
     seed: int
     sampler: str
     pruner: str
@@ -79,7 +85,8 @@ class Spec:
             "pruner": self.pruner,
             "min_epochs": self.min_epochs or None,
             "metric": self.metric,
-            "confirm": asdict(self.confirm) if self.confirm.seeds else False,
+            "confirm": self.confirm.plain(),
+            "timeout": self.timeout and f"{self.timeout:g}s",
             "start_from": [dict(start) for start in self.start_from] or None,
             "params": {name: ranges.plain(form) for name, form in self.space.forms.items()},
         }

@@ -24,6 +24,14 @@ def test_name(metric: str) -> str:
     return metric.replace("val_", "test_", 1)
 
 
+class LegTiming(Struct, frozen=True, array_like=True):
+    """A run's latest leg on the cost model's clock, by which a killed sweep resumes in step."""
+
+    stop: int
+    sent: float
+    due: float
+
+
 class Run(Struct, frozen=True):
     kind: RunKind
     trial: int  # a confirming run has the number of the trial that it confirms
@@ -33,7 +41,9 @@ class Run(Struct, frozen=True):
     size: int  # how many weights the model has
     started: float
     basis: str  # the sweep's, so that the run still tells what it learned on without sweep.json
-    protected: bool = False  # from `start_from`, so never pruned
+    protected: bool = False  # from `start_from`, or a first guess, so never pruned
+    promoted: bool = False  # it was pruned, and went on after all
+    leg: LegTiming | None = None
     state: RunState = "running"
     reason: str = ""
     rungs: dict[int, float] = {}  # level n is at a share of 3**-n of the trial's length
@@ -60,6 +70,11 @@ class Run(Struct, frozen=True):
         if self.outcome:
             return self.outcome.score
         return self.rungs[min(self.rungs)] if self.state == "pruned" else None
+
+    @property
+    def latest_score(self) -> float | None:
+        """Also of a run that is under way."""
+        return self.outcome.score if self.outcome else self.rungs.get(min(self.rungs, default=0))
 
 
 class Finalist(Struct, frozen=True):
@@ -111,7 +126,7 @@ class Sweep(Struct, frozen=True):
     started: float
     file: str  # the sweep file as it was last run
     trainer: str
-    trials: int
+    trials: int | None  # None: as many as `timeout` allows
     metric: str
     goal: Goal
     swept: list[str]

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from mnist_exp.store.history import History
 from mnist_exp.store.records import Finalist, Links, test_name
-from mnist_exp.text import show_score
+from mnist_exp.text import plural, show_score
 
 STATES = ("complete", "pruned", "diverged", "failed", "running", "interrupted")
 LEADERS = 5
@@ -62,7 +62,7 @@ class Summary(Struct, frozen=True):
     state: str
     reason: str
     metric: str
-    budget: int
+    budget: int | None  # None: as many trials as `timeout` allows
     trials: dict[str, int]  # of those that fit the file
     unfit: int
     swept: list[str]
@@ -81,6 +81,11 @@ class Summary(Struct, frozen=True):
     @property
     def done(self) -> int:
         return sum(self.trials.values()) - self.trials["running"] - self.trials["interrupted"]
+
+    @property
+    def progress(self) -> str:
+        is_within = self.budget is not None and self.done <= self.budget
+        return f"{self.done} of {self.budget} trials" if is_within else plural(self.done, "trial")
 
     def as_interrupted(self) -> "Summary":
         stopped = self.trials["interrupted"] + self.trials["running"]

@@ -115,7 +115,7 @@ def sweep_tags(summary: Summary) -> dict[str, str]:
 
 def description(summary: Summary) -> str:
     """Markdown, result first: the UI clips it to a few lines. It holds none of the user's text."""
-    progress = f"{summary.done} of {summary.budget} trials, {summary.state}."
+    progress = f"{summary.progress}, {summary.state}."
     best = summary.best
     if best is None:
         return f"No complete trial. {progress}"

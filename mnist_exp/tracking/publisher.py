@@ -48,6 +48,7 @@ class Publisher:
         self._sent: dict[str, Run] = {}
         self._files, self._progress = _Sending(), _Sending()
         self._stored_links: Links | None = None
+        self._seconds_a_run = 0.0
         self._wake = threading.Event()
         self._thread = threading.Thread(target=self._follow, daemon=True)
         self._finishing_since = self._send_until = math.inf
@@ -70,6 +71,11 @@ class Publisher:
         self.record = record
         self._store_links(record)
         self._thread.start()
+
+    def seconds_behind(self) -> float:
+        """How long the runs that MLflow lacks will take, at the pace so far."""
+        waiting = 0 if self.failure else len(self.record.runs) - len(self._sent)
+        return waiting * self._seconds_a_run
 
     def lower_priority(self) -> None:
         self._helper.lower_priority()
@@ -170,7 +176,11 @@ class Publisher:
         return sorted(changed, key=is_open, reverse=True)
 
     def _send_runs(self, history: History, runs: list[Run]) -> None:
+        began, is_warm = time.monotonic(), bool(self._sent)
         news = self._call(jobs.send_runs, history.sweep, runs)
+        if is_warm and news.run_ids:
+            pace = (time.monotonic() - began) / len(news.run_ids)
+            self._seconds_a_run += 0.3 * (pace - self._seconds_a_run)
         self._sent |= {run.uid: run for run in runs if run.uid in news.run_ids}
         self.links = replace(
             self.links,

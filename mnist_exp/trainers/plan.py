@@ -4,7 +4,9 @@ import math
 from dataclasses import dataclass
 
 REDUCTION = 3  # each rung is this many times as far in as the one before
+DEEPEST = 3
 MIN_UPDATES = 10
+DEEP_UPDATES = 100  # before a rung that is earlier than a ninth of the length
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,7 @@ class Plan:
     def rungs(self, min_epochs: float) -> dict[int, int]:
         """Step -> level, where level n is at a share of 3**-n of the length."""
         deepest = 2
-        while self.steps / REDUCTION ** (deepest + 1) >= self.steps_per_epoch:
+        while self.steps / REDUCTION ** (deepest + 1) >= DEEP_UPDATES and deepest < DEEPEST:
             deepest += 1
         earliest = math.ceil(min_epochs * self.steps_per_epoch)
         rungs = {}

@@ -51,8 +51,8 @@ class Trainer(Protocol):
     def suggested_space(examples: int, inputs: Inputs) -> dict[str, str]:
         """The `params` of a sweep file that suits such data, each as YAML."""
 
-    def first_guess(self, space: Space) -> Config:
-        """Values that are likely to work, whether or not the space holds them."""
+    def first_guesses(self, space: Space) -> list[Config]:
+        """A few configs of the space that are likely to do well, the likeliest first."""
 
     def plan(self, config: Config) -> Plan: ...
 

@@ -1,8 +1,6 @@
 """The dense network as a trainer. TensorFlow is imported only by what runs in a worker."""
 
-import math
 import zipfile
-from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -12,11 +10,10 @@ from mnist_exp.arrays import Array
 from mnist_exp.data.dataset import Dataset
 from mnist_exp.portable.predictor import Calibration, Inputs
 from mnist_exp.spec.params import Config
-from mnist_exp.spec.ranges import Fixed
 from mnist_exp.spec.space import Space
 from mnist_exp.spec.sweep import Spec
 from mnist_exp.tasks.catalogue import METRICS, task_of
-from mnist_exp.trainers.dense import scaling
+from mnist_exp.trainers.dense import scaling, sizing
 from mnist_exp.trainers.dense.data import DenseData
 from mnist_exp.trainers.dense.model import Model, weights_hash
 from mnist_exp.trainers.dense.network import Network, Weights, count_weights
@@ -56,6 +53,13 @@ class DenseTrainer:
             )
         self.metric = METRICS[str(spec.metric)]
         self.data = DenseData(data, set(scalings))
+        self.shape = sizing.Shape(
+            examples=len(data.splits.train),
+            validation=len(data.splits.validation),
+            inputs=self.data.x.shape[1],
+            outputs=data.task.outputs,
+            is_image=data.inputs.image is not None,
+        )
         self._check_memory(spec)
 
     @staticmethod
@@ -66,42 +70,13 @@ class DenseTrainer:
 
     @staticmethod
     def suggested_space(examples: int, inputs: Inputs) -> dict[str, str]:
-        """Enough updates to converge, and no more."""
-        batch = min(128, max(16, 2 ** round(math.log2(examples / 16))))
-        epochs = min(54, max(12, 9 * math.ceil(1500 * batch / examples / 9)))
-        narrowest, widest = (64, 512) if inputs.image else (16, 256)
-        widths = f"{{low: {narrowest}, high: {widest}, log: true}}"
-        return {
-            "hidden_sizes": f"{{depth: {{low: 1, high: 2}}, width: {widths}}}",
-            "activation": "{choices: [relu, gelu, tanh]}",
-            "learning_rate": "{low: 5e-4, high: 1e-2, log: true}",
-            "schedule": "cosine",
-            "dropout": "{low: 0, high: 0.3}",
-            "weight_decay": "{low: 1e-3, high: 0.3, log: true}",
-            "label_smoothing": "{choices: [0, 0.1]}",
-            "batch_size": str(batch),
-            "epochs": str(epochs),
-        } | ({"scaling": "standard"} if inputs.image else {})
+        return sizing.suggested_space(examples, inputs.image is not None)
 
-    def first_guess(self, space: Space) -> Config:
-        allowed = space.values("optimizer") or [space.defaults["optimizer"]]
-        optimizer = "adam" if "adam" in allowed else allowed[0]
-        defaults = replace(space, forms={"optimizer": Fixed(optimizer)}).only()
-        glorot = math.sqrt(2 / (self.data.x.shape[1] + defaults["hidden_sizes"][0]))
-        return {**defaults, "init_stddev": float(f"{glorot:.2g}")}
+    def first_guesses(self, space: Space) -> list[Config]:
+        return sizing.first_guesses(space, self.shape)
 
     def plan(self, config: Config) -> Plan:
-        examples, validation = len(self.data.splits.train), len(self.data.splits.validation)
-        batch = min(config["batch_size"], examples)
-        size = self._size(config["hidden_sizes"])
-        return Plan(
-            examples=examples,
-            batch=batch,
-            steps=config.get("steps") or config["epochs"] * math.ceil(examples / batch),
-            size=size,
-            update_seconds=2e-5 + 1e-6 * batch + size * (2.6e-11 * batch + 4e-10),
-            measure_seconds=5e-4 + validation * (5e-7 + size * 1.3e-11),
-        )
+        return sizing.plan(config, self.shape)
 
     def run_leg(self, leg: Leg, state: DenseState | None) -> tuple[LegReport, DenseState | None]:
         from mnist_exp.trainers.dense.leg import LegRunner
@@ -158,15 +133,12 @@ class DenseTrainer:
             units = {name: index for index, name in enumerate(names)}
         return {name: first[:, unit].reshape(inputs.image).mean(2) for name, unit in units.items()}
 
-    def _size(self, hidden_sizes: tuple[int, ...]) -> int:
-        return count_weights(self.data.x.shape[1], hidden_sizes, self.data.task.outputs)
-
     def _check_memory(self, spec: Spec) -> None:
         batches = spec.space.values("batch_size") or [spec.space.defaults["batch_size"]]
         batch = min(max(batches), len(self.data.splits.train))
         available = machine.memory_bytes()
         for sizes in spec.space.values("hidden_sizes"):
-            size = self._size(sizes)
+            size = count_weights(self.shape.inputs, sizes, self.shape.outputs)
             needed = size * BYTES_PER_WEIGHT + 16 * batch * sum(sizes)
             if needed > available:
                 raise spec.node("params", "hidden_sizes").error(

@@ -1,0 +1,1 @@
+"""Judge searches in seconds, against learning curves that were recorded once."""
