@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from benchmarks import cluster, recipes, scale, scikit, seeds, soak, speed
+from benchmarks import cluster, coverage, folds, recipes, scale, scikit, seeds, soak, speed
 from benchmarks.measure import ENV
 from benchmarks.replay import judging, recording
 from benchmarks.workloads import WORKLOADS
@@ -16,6 +16,8 @@ OTHERS: dict[str, Callable[[Path], None]] = {
     "record": recording.run,
     "replay": judging.run,
     "recipes": recipes.run,
+    "folds": folds.run,
+    "coverage": coverage.run,
     "quickstart": seeds.run,
     "scikit": scikit.run,
     "scale": scale.run,

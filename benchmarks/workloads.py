@@ -98,13 +98,14 @@ def data_source(name: str, scratch: Path) -> str:
 
 @cache
 def dataset(name: str, scratch: Path) -> Dataset:
-    return prepare(DataSpec(data_source(name, scratch))).dataset
+    return prepare(DataSpec(data_source(name, scratch), folds=1)).dataset
 
 
 def write(work: Workload, seed: int, folder: Path, **peer_settings: str) -> None:
     configs = given_configs(work.trials, seed) if work.is_given else []
     common = {"batch_size": work.batch_size, "epochs": work.epochs}
-    file = {"data": data_source(work.data, folder.parent), "trials": work.trials, "seed": seed}
+    source = {"train": data_source(work.data, folder.parent), "folds": 1}
+    file = {"data": source, "trials": work.trials, "seed": seed}
     data = dataset(work.data, folder.parent)
     kind = "unit" if data.inputs.is_8bit else "standard"
     file |= {"name": folder.name, "confirm": False, "params": SPACE | common | {"scaling": kind}}

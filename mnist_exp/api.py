@@ -100,12 +100,15 @@ class Model:
         self._exported = ExportedModel(Path(folder).expanduser())
         weakref.finalize(self, self._exported.close)
 
-    def predict(self, x: Any) -> "pd.DataFrame":
+    def predict(self, x: Any, *, force: bool = False) -> "pd.DataFrame":
         """The columns of the `predict` command, for a frame, an array, or one or more paths."""
         import pandas as pd
 
         index = x.index if isinstance(x, pd.DataFrame) else None
-        return pd.DataFrame(self._exported.predict(x).columns, index)
+        predictions = self._exported.predict(x, force)
+        for note in predictions.notes:
+            Progress().note(note)
+        return pd.DataFrame(predictions.columns, index)
 
 
 def load(folder: PathLike) -> Model:

@@ -35,6 +35,11 @@ class WorkerLost(Error):
     """A worker died during a job. The job may be sent again."""
 
 
+def last_line(error: BaseException) -> str:
+    """Of a child's traceback, that is the cause."""
+    return (str(error).strip().splitlines() or [type(error).__name__])[-1]
+
+
 def suggest(word: str, known: Iterable[str]) -> str:
     """The remedy for an unknown word: the nearest known one, and the choice."""
     words = list(known)

@@ -9,7 +9,13 @@ from typing import Any
 Json = dict[str, Any]
 
 # What format 1 always did, as the settings that say so now.
-DATA_SETTINGS: Json = {"task": "classification"}
+DATA_SETTINGS: Json = {
+    "task": "classification",
+    "folds": 1,
+    "group": "none",
+    "time": "none",
+    "copies": "apart",
+}
 PARAM_DEFAULTS: Json = {
     "hidden_sizes": [256],
     "activation": "relu",
@@ -138,6 +144,7 @@ def result(old_sweep: Json, new_inputs: Json, runs: list[Json], folder: Path) ->
         "origin": old_sweep["origin"],
         "assessment": {"baseline": winner["baseline"], "errors": errors} if was_tested else None,
         "importance": winner["importance"],
+        "tested": [outcome["weights_hash"]] if was_tested else [],
         "files": files,
     }
 

@@ -42,7 +42,9 @@ def show_score(score: float) -> str:
 
 def metric_words(name: str) -> str:
     words = name.removeprefix("val_").replace("_", " ")
-    return {"rmse": "RMSE", "mae": "MAE", "r2": "R²", "roc auc": "ROC AUC"}.get(words, words)
+    return {"rmse": "RMSE", "mae": "MAE", "r2": "R²", "roc auc": "ROC AUC", "f1": "F1"}.get(
+        words, words
+    )
 
 
 def plural(count: int, noun: str) -> str:

@@ -47,6 +47,7 @@ class InlineSweep:
 
     def __init__(self, path, params=None, workers=2, before_leg=lambda leg: None, **keys):
         file = {"trials": 12, "confirm": False, "params": SPACE | (params or {}), **keys}
+        file["data"] = {"folds": 1}
         self.setup = setup_of(file)
         self.spec, trainer = self.setup.spec, self.setup.trainer
         folder = SweepFolder(path)

@@ -1,6 +1,6 @@
 """Records made up for tests of what is computed from them."""
 
-from mnist_exp.portable.predictor import Inputs, Predictor, Temperature
+from mnist_exp.portable.predictor import Decision, Inputs, Predictor, Temperature
 from mnist_exp.spec import loader
 from mnist_exp.store.history import History
 from mnist_exp.store.records import DataFacts, Result, Run, Sweep
@@ -60,5 +60,7 @@ def history_of(spec, runs, classes=("a", "b"), metric="val_accuracy"):
 
 
 def result_of(history, run, **fields):
-    predictor = Predictor.of(history.sweep.data.inputs, Temperature(1.0), "hash", b"model")
+    predictor = Predictor.of(
+        history.sweep.data.inputs, Temperature(1.0), Decision(), "hash", b"model"
+    )
     return Result([run], [], predictor, ORIGIN, **fields)

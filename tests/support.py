@@ -89,7 +89,12 @@ class Project:
         self.write()
 
     def write(self, params=None, **keys):
-        content = {"data": "data.npz", "trials": 6, "confirm": False, **keys}
+        content = {
+            "data": {"train": "data.npz", "validation": 0.1},
+            "trials": 6,
+            "confirm": False,
+            **keys,
+        }
         content["params"] = SPACE | (params or {})
         (self.path / "sweep.yaml").write_text(yaml.safe_dump(content))
 

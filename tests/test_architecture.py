@@ -12,10 +12,11 @@ ANYWHERE = {"mnist_exp", "numpy", "msgspec", *sys.stdlib_module_names}
 HOMES = {
     "tensorflow": ("trainers/dense/",),
     "keras": ("trainers/dense/", "tasks/", "portable/serving"),
-    "optuna": ("search/sampler", "search/study", "api"),
+    "optuna": ("search/sampler", "search/nearby", "search/study", "api"),
     "distributed": ("workers/cluster", "api"),
-    "mlflow": ("tracking/",),
+    "mlflow": ("tracking/", "portable/serving"),
     "sqlalchemy": ("tracking/",),
+    "sklearn": ("tasks/",),
     "matplotlib": ("report/",),
     "jinja2": ("report/page",),
     "pandas": ("data/", "portable/", "report/", "api"),

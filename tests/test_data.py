@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from mnist_exp import Error, InputError
-from mnist_exp.data import downloads, splits
+from mnist_exp.data import downloads, splitting
 from mnist_exp.data.prepare import prepare
 from mnist_exp.spec.sweep import DataSpec
 from tests.servers import http_server
@@ -50,7 +50,7 @@ def test_the_bundled_mnist_has_its_published_checksums():
 def test_a_split_is_stratified_and_loses_no_row(counts, share, seed):
     y = np.repeat(np.arange(len(counts)), counts)
     size = round(share * len(y))
-    rest, taken = splits.take(y, np.arange(len(y)), size, np.random.default_rng(seed))
+    rest, taken = splitting.take(y, np.arange(len(y)), size, np.random.default_rng(seed))
     assert sorted([*rest, *taken]) == list(range(len(y)))
     assert set(y[rest]) == set(y[taken]) == set(y)
     assert np.abs(np.bincount(y[taken]) - np.array(counts) * size / len(y)).max() <= 1

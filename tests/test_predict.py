@@ -11,7 +11,7 @@ from PIL import Image, ImageDraw, ImageOps
 from mnist_exp import InputError
 from mnist_exp.data import unlabelled
 from mnist_exp.exports import folder, opening
-from tests.support import python
+from tests.support import logged, python
 from tests.tables import customers
 
 STROKES = {
@@ -57,10 +57,13 @@ def test_digits_drawn_dark_on_white_come_out_right(digits, project, mnist):
             picture.resize((140, 140), Image.Resampling.BICUBIC), (90, 0, 5, 40)
         )
         ImageOps.invert(large).save(pictures / f"large-{index:02d}.jpeg")
-    labels = {
-        row["file"]: int(row["label"])
-        for row in rows_of(project.run("predict", digits.path / "out", pictures))
+    (pictures / "broken.png").write_text("not a picture")
+    rows = {
+        row["file"]: row for row in rows_of(project.run("predict", digits.path / "out", pictures))
     }
+    broken = rows.pop("broken.png")
+    assert (broken["label"], broken["p_0"]) == ("", "") and "not a readable" in broken["error"]
+    labels = {name: int(row["label"]) for name, row in rows.items()}
     drawn = {name: label for name, label in labels.items() if name[0].isdigit()}
     assert drawn == {name: int(name[0]) for name in drawn} and len(drawn) == 15
     assert (
@@ -96,12 +99,14 @@ def test_a_table_from_init_to_predict_and_the_mlflow_model(project):
         assert part in plan
     assert not project.store.exists()
 
-    swept = project.run("sweep", "mine.yaml", "--trials", 4)
-    assert "ranked by balanced accuracy" in swept.stderr
-    assert "largest class: 0.5000" in swept.stdout
+    swept = project.run("sweep", "mine.yaml", "--trials", 4, "--set", "params.epochs=9")
+    assert "over 5 folds" in swept.stderr and "test log loss" in swept.stdout
     summary = project.json("export", "mine", "-o", "out")
-    assert summary["best"]["params"]["class_weight"] == "balanced"
-    assert summary["best"]["test_score"] > 0.8
+    assert summary["best"]["test_accuracy"] > 0.85
+    complete = [
+        run for run in logged(project.uri, "mine", "trial") if run.info.status == "FINISHED"
+    ]
+    assert complete and all("fold_5_score" in run.data.metrics for run in complete)
 
     new = frame.iloc[::-20, ::-1].drop(columns="churn")
     new.iloc[0, -1], new.iloc[1, -1] = "@SUM(A1)", "007"
@@ -115,7 +120,7 @@ import json, sys
 sys.modules["mnist_exp"] = None
 import mlflow, pandas as pd
 model = mlflow.pyfunc.load_model(sys.argv[1])
-print(json.dumps(model.predict(pd.read_csv("new.csv"))[:, 1].tolist()))
+print(json.dumps(model.predict(pd.read_csv("new.csv")).p_no.tolist()))
 """
     served = python(
         script, project.path, summary["model_uri"], env={"MLFLOW_TRACKING_URI": project.uri}

@@ -31,7 +31,16 @@ def test_skewed_prices_from_init_to_every_way_of_predicting(project):
     started = project.run("init", "houses.yaml", "--data", "houses.csv", "--label", "price")
     assert "The task is regression" in started.stderr
     assert "label_smoothing" not in (project.path / "houses.yaml").read_text()
-    swept = project.run("sweep", "houses.yaml", "--trials", 6, "--set", "confirm.seeds=1")
+    swept = project.run(
+        "sweep",
+        "houses.yaml",
+        "--trials",
+        6,
+        "--set",
+        "confirm.seeds=1",
+        "--set",
+        "params.epochs=18",
+    )
     assert "test RMSE" in swept.stdout and "guessing the mean" in swept.stdout
 
     summary = project.json("export", "houses", "-o", "out")

@@ -22,7 +22,13 @@ def test_the_report_has_its_parts_in_order_and_needs_no_network(digits):
     html = (digits.path / "out/report.html").read_text()
     headings = ["The winner", "What to try next", "Best score over time", "Which params mattered"]
     headings += ["Learning rate against", "Score against model size", "Confusion matrix"]
-    headings += ["Most confident mistakes", "First-layer weights", "Trials, best first"]
+    headings += [
+        "Precision and recall",
+        "Reliability",
+        "Most confident mistakes",
+        "First-layer weights",
+        "Trials, best first",
+    ]
     found = re.findall(r"<h[23]>(.*?)</h[23]>", html)
     assert [text[: len(start)] for text, start in zip(found, headings, strict=True)] == headings
     assert f"{digits.summary['best']['test_accuracy']:.4f}" in html

@@ -136,7 +136,7 @@ shutil.copy(f"{folder}/mnist-exp-runs/mlflow.db", "copy.db")
 mlflow.set_tracking_uri("sqlite:///copy.db")
 mlflow.register_model(f"runs:/{parent}/model", "digits")
 model = mlflow.pyfunc.load_model("models:/digits/1")
-gap = np.abs(model.predict(x.astype("float32")) - p).max()
+gap = np.abs(model.predict(x.astype("float32")).iloc[:, 1:].to_numpy() - p).max()
 shape = model.metadata.signature.inputs.inputs[0].shape
 print(json.dumps([(p.argmax(1) == y).mean(), float(gap), shape]))
 """

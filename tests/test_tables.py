@@ -40,7 +40,7 @@ def changed(row, column, value):
 
 
 def test_each_kind_of_column(read):
-    prepared = read(CLEAN)
+    prepared = read(CLEAN, folds=1)
     columns = {column.name: column for column in prepared.dataset.inputs.columns}
     assert list(columns) == ["age", "spend", "plan", "joined", "active"]
     assert (prepared.dataset.inputs.label, prepared.dataset.inputs.id) == ("churn", "customer_id")
@@ -185,7 +185,7 @@ def test_new_rows_get_the_preprocessing_of_training(read, tmp_path):
     new.to_csv(tmp_path / "new.csv", sep=";", decimal=",", index=False)
     batch = unlabelled.read([tmp_path / "new.csv"], prepared.dataset.inputs)
     expected = prepared.dataset.x[prepared.dataset.splits.test[:2]]
-    expected[1, 3:6] = 0
+    expected[1, 3:6] = prepared.dataset.inputs.columns[2].shares
     np.testing.assert_array_equal(batch.x, expected)
     assert batch.ids == list(FRAME.customer_id[:2])
 

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import metrics
 
-from mnist_exp.portable.predictor import Temperature
+from mnist_exp.portable.predictor import Decision, Temperature
 from mnist_exp.tasks.catalogue import METRICS
 from mnist_exp.tasks.classification import Classification
 from mnist_exp.tasks.regression import Regression
@@ -24,13 +24,18 @@ def test_classification_metrics_match_scikit_learn(classes, seed):
     rng = np.random.default_rng(seed)
     y = np.concatenate([np.arange(classes), rng.integers(classes, size=40)])
     outputs = rng.normal(size=(12, classes))[rng.integers(12, size=len(y))]  # with ties
-    p = Classification(classes).predictions(outputs, Temperature(1))
+    task = Classification(classes, 1 if classes == 2 else None)
+    p = task.predictions(outputs, Temperature(1))
+    scores, average = (p[:, 1], "binary") if classes == 2 else (p, "macro")
     expected = {
         "val_accuracy": metrics.accuracy_score(y, p.argmax(1)),
         "val_balanced_accuracy": metrics.balanced_accuracy_score(y, p.argmax(1)),
-        "val_roc_auc": metrics.roc_auc_score(y, p[:, 1] if classes == 2 else p, multi_class="ovr"),
+        "val_roc_auc": metrics.roc_auc_score(y, scores, multi_class="ovr"),
         "val_log_loss": metrics.log_loss(y, p),
+        "val_f1": metrics.f1_score(y, p.argmax(1), average=average),
+        "val_average_precision": metrics.average_precision_score(y, scores),
     }
+    p = task.decided(p, Decision())
     assert {name: METRICS[name].value(p, y) for name in expected} == pytest.approx(expected)
 
 
@@ -42,7 +47,10 @@ def test_regression_metrics_match_scikit_learn(seed):
         "val_mae": metrics.mean_absolute_error(y, guesses),
         "val_r2": metrics.r2_score(y, guesses),
     }
-    found = {name: METRICS[name].value(guesses[:, None], y) for name in expected}
+    found = {
+        name: METRICS[name].value(Regression().decided(guesses[:, None], Decision()), y)
+        for name in expected
+    }
     assert found == pytest.approx(expected)
 
 
@@ -53,19 +61,24 @@ def test_a_standard_error_is_the_spread_over_fresh_samples(name):
     def sample():
         if metric in Regression.metrics:
             y = rng.normal(size=400)
-            return (0.8 * y + rng.normal(0, 0.5, 400))[:, None], y
+            return Regression().decided((0.8 * y + rng.normal(0, 0.5, 400))[:, None], Decision()), y
         outputs, y = classified(rng, 400)
-        return Classification(2).predictions(outputs, Temperature(1)), y
+        task = Classification(2, 1)
+        return task.decided(task.predictions(outputs, Temperature(1)), Decision()), y
 
     samples = [sample() for _ in range(300)]
     errors = [metric.standard_error(*each) for each in samples[:20]]
     assert np.mean(errors) == pytest.approx(np.std([metric.value(*s) for s in samples]), rel=0.25)
 
 
+@pytest.mark.parametrize("kind", ["temperature", "rates"])
 @pytest.mark.parametrize("scale", [1e-4, 0.1, 1, 300])
-def test_calibration_finds_the_true_temperature_at_any_scale(scale):
+def test_calibration_finds_the_true_temperature_at_any_scale(scale, kind):
     outputs, y = classified(np.random.default_rng(1), 20_000, classes=4, sharpness=0.5)
-    found = Classification(4).calibrate({}, outputs * scale, y, y)
+    shifts = np.array([3, 0, -1, -2]) * (kind == "rates")
+    config = {"calibration": kind, "class_weight": "none"}
+    found = Classification(4).calibrate(config, (outputs + 2 * shifts) * scale, y, y)
+    assert (found.offsets or [0] * 4) == pytest.approx(-shifts, abs=0.1)
     assert found.temperature == pytest.approx(2 * scale, rel=0.04)
 
 
@@ -84,7 +97,7 @@ def test_a_logarithm_is_the_default_for_a_long_tail_only_and_keeps_the_mean():
     rng, task = np.random.default_rng(0), Regression()
     prices, heights = rng.lognormal(10, 1, 20_000), rng.normal(170, 10, 1000)
     claims = prices * (rng.random(20_000) < 0.3)
-    kinds = [task.defaults(y, task.smooth)["target_scaling"] for y in (prices, heights, claims)]
+    kinds = [task.defaults(y, task.smooth, 1)["target_scaling"] for y in (prices, heights, claims)]
     assert kinds == ["log", "standard", "standard"]
     knows_nothing = np.zeros((20_000, 1), np.float32)
     for loss, centre in (("mse", prices.mean()), ("mae", np.median(prices))):

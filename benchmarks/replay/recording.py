@@ -101,7 +101,7 @@ def record(name: str, scratch: Path) -> None:
         validation=len(data.splits.validation),
         inputs=int(data.varying.sum()),
         outputs=data.task.outputs,
-        folds=1,
+        folds=data.splits.folds,
         is_image=data.inputs.image is not None,
         standard_error=float(np.mean(errors)),
         shares=SHARES,

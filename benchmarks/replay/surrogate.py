@@ -42,6 +42,7 @@ class Surrogate:
             inputs=recording.inputs,
             outputs=recording.outputs,
             is_image=recording.is_image,
+            folds=recording.folds,
         )
         sound = [curve for curve in recording.curves if curve.final is not None]
         configs = [as_config(curve.config) for curve in sound]

@@ -195,13 +195,18 @@ def predict(
     inputs: Annotated[
         list[Path], typer.Argument(metavar="INPUT", help="A table, arrays, pictures or a folder.")
     ],
+    force: Annotated[
+        bool, typer.Option("--force", help="Predict a column unlike training.")
+    ] = False,
     as_json: o.Json = False,
 ) -> None:
     """Predict new rows or pictures with an exported model. Writes CSV."""
     from mnist_exp.commands.predicting import ExportedModel
 
     with closing(ExportedModel(model)) as exported:
-        predictions = exported.predict(inputs)
+        predictions = exported.predict(inputs, force)
+    for note in predictions.notes:
+        _note(note)
     if as_json:
         return _result(True, {"predictions": predictions.records()}, "")
     return predictions.write_csv(sys.stdout)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from mnist_exp.spec.params import brief, describe
 from mnist_exp.store.history import REMEDY
 from mnist_exp.store.records import test_name
-from mnist_exp.store.summary import Summary
+from mnist_exp.store.summary import Best, Summary
 from mnist_exp.text import GUESSING, metric_words, plural, show_score
 from mnist_exp.tracking.target import Target, runs_link
 
@@ -50,19 +50,42 @@ def _progress(summary: Summary) -> list[str]:
     return lines
 
 
+def _warnings(warnings: list[str]) -> list[str]:
+    return [f"Warning: {warning}" for warning in warnings]
+
+
+def _test_rows(best: Best, metric: str, task: str) -> list[list[str]]:
+    if best.test_score is None or best.test_baseline is None:
+        return []
+    facts = [plural(best.test_count, "row")] if best.test_count else []
+    if best.test_interval:
+        facts.append("95% interval {} to {}".format(*map(show_score, best.test_interval)))
+    rows = [
+        [f"test {metric_words(metric)}", f"{show_score(best.test_score)}  ({'; '.join(facts)})"]
+    ]
+    rows.append([f"  {GUESSING[task]}", show_score(best.test_baseline)])
+    if best.test_linear_baseline is not None:
+        rows.append(["  a linear model", show_score(best.test_linear_baseline)])
+    if best.threshold is not None:
+        rows.append([f"threshold for {best.positive}", f"{best.threshold:.3g}"])
+    return rows
+
+
 def _best(summary: Summary) -> list[str]:
-    best, metric = summary.best, metric_words(summary.metric)
+    best = summary.best
     if best is None:
         return []
     names = [name for name in summary.swept or best.params if name in best.params]
     others = [name for name in ALSO_SHOWN if name in best.scores and name != summary.metric]
-    rows = [[f"validation {metric}", show_score(best.score)]]
-    if best.confirmed:
-        rows[0][1] += f"  (on fresh seeds: {best.confirmed})"
+    rows = [[f"validation {metric_words(summary.metric)}", show_score(best.score)]]
+    if best.validation_count and best.standard_error is not None:
+        error = f"standard error {show_score(best.standard_error)}"
+        rows[0][1] += f"  ({plural(best.validation_count, 'row')}; {error})"
+    if best.confirmed and best.confirmed.count > 1:
+        rows.append(["  on fresh seeds", str(best.confirmed)])
     rows += [[f"validation {metric_words(n)}", show_score(best.scores[n])] for n in others]
-    if best.test_score is not None and best.test_baseline is not None:
-        guessing = f"{GUESSING[summary.task]}: {show_score(best.test_baseline)}"
-        rows.append([f"test {metric}", f"{show_score(best.test_score)}  ({guessing})"])
+    if tested := _test_rows(best, summary.metric, summary.task):
+        rows += tested
         rows += [[f"test {metric_words(n)}", show_score(best.scores[test_name(n)])] for n in others]
     title = "Best so far" if best.provisional else "Winner"
     params = [[name, brief(best.params[name])] for name in names]
@@ -70,7 +93,12 @@ def _best(summary: Summary) -> list[str]:
 
 
 def status(summary: Summary) -> str:
-    lines = _progress(summary) + ([summary.reason] if summary.reason else []) + _best(summary)
+    lines = (
+        _warnings(summary.warnings)
+        + _progress(summary)
+        + ([summary.reason] if summary.reason else [])
+        + _best(summary)
+    )
     if summary.leaders:
         rows = [["trial", summary.metric, *summary.swept]]
         for leader in summary.leaders:
@@ -81,7 +109,7 @@ def status(summary: Summary) -> str:
 
 
 def closing(summary: Summary, target: Target, store: Path | None) -> str:
-    lines = _progress(summary) + _best(summary)
+    lines = _warnings(summary.warnings) + _progress(summary) + _best(summary)
     if summary.importance:
         shares = [f"{name} ({share:.0%})" for name, share in summary.importance.items()]
         lines += ["", f"Mattered most: {', '.join(shares[:3])}"]
@@ -100,15 +128,11 @@ def closing(summary: Summary, target: Target, store: Path | None) -> str:
 
 def trained(summary: "TrainSummary") -> str:
     rows = [[name, str(spread)] for name, spread in summary.spreads.items()]
-    if summary.test_baseline is not None:
-        rows.append(
-            [
-                f"{test_name(summary.metric)} of {GUESSING[summary.task]}",
-                show_score(summary.test_baseline),
-            ]
-        )
     complete = sum(run.state == "complete" for run in summary.runs)
     lines = [f"{summary.name}: {complete} of {plural(len(summary.runs), 'run')} complete"]
+    lines = _warnings(summary.warnings) + lines
+    if summary.model and (tested := _test_rows(summary.model, summary.metric, summary.task)):
+        rows += [["", ""], [f"the model, seed {summary.model.seed}", ""], *tested]
     lines += table(rows) + [run.reason for run in summary.runs if run.reason and complete]
     if summary.matched:
         lines.append("Matched what the file expects.")
@@ -122,13 +146,19 @@ def dry_run(plan: dict[str, Any]) -> str:
     shape = f"images of {' x '.join(map(str, plan['image']))}, " if plan["image"] else ""
     constant = f" ({plan['constant_inputs']:,} never vary)" if plan["constant_inputs"] else ""
     lines += ["", f"Data for {plan['task']}: {shape}{plural(plan['inputs'], 'input')}{constant}"]
-    lines += [f"  {note}" for note in plan["notes"]]
+    lines += [f"  {note}" for note in (*plan["notes"], *_warnings(plan["warnings"]))]
     if columns := list(plan["columns"].items()):
         lines += ["", "Columns", *table(columns[:COLUMNS_SHOWN])]
         if len(columns) > COLUMNS_SHOWN:
             lines.append(f"  and {len(columns) - COLUMNS_SHOWN:,} more; --json lists them all")
     counts = [[label, *each.values()] for label, each in plan["classes"].items()]
     split = [["class", *plan["split"]], *counts, ["all", *plan["split"].values()]]
-    lines += ["", "Split", *table(split), "", "First configs"]
+    lines += [
+        "",
+        "Split" if plan["folds"] == 1 else f"Split, in the first of {plan['folds']} folds",
+        *table(split),
+        "",
+        "First configs",
+    ]
     lines += [f"  {describe(config, plan['swept'] or list(config))}" for config in plan["configs"]]
     return "\n".join(lines)

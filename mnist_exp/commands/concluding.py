@@ -1,75 +1,143 @@
 """Turn a winner into the result: its predictor, its meeting with the test set, and the report."""
 
 from collections.abc import Callable
+from contextlib import closing
+from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from mnist_exp.arrays import Array
-from mnist_exp.data.dataset import Dataset
-from mnist_exp.portable.predictor import Predictor
+from mnist_exp.commands import assessing
+from mnist_exp.commands.baseline import LinearBaseline
+from mnist_exp.commands.setup import Setup
+from mnist_exp.portable.predictor import Decision, Predictor
 from mnist_exp.report.artist import Artist
 from mnist_exp.search.coordinator import Winner
 from mnist_exp.search.runner import Runner
 from mnist_exp.store.files import write_atomically
 from mnist_exp.store.folders import MODEL, REPORT
 from mnist_exp.store.history import History
-from mnist_exp.store.records import Assessment, Result
+from mnist_exp.store.records import Assessment, Result, Run, weights_key
+from mnist_exp.tasks import thresholds
 from mnist_exp.trainers import exporting
 
-LARGEST_PICTURE = 128 * 128 * 3
-Note = Callable[[str], None]
+
+@dataclass(frozen=True)
+class _Model:
+    saved: bytes
+    weights_hash: str
+    is_refit: bool
 
 
-def publish(
-    winner: Winner, data: Dataset, test: bool, runner: Runner, artist: Artist, note: Note
-) -> None:
-    record, sweep = runner.record, runner.record.sweep
-    saved = runner.saved_model(winner.runs[0])
-    run = record.runs[winner.runs[0]]
-    assert run.outcome is not None
-    calibration = run.outcome.calibration
-    parts = sweep.trainer, run.config, saved, data.inputs, calibration
-    model = runner.call(exporting.keras_file, *parts)
-    assessment = _assess(winner, model, data, runner) if test else None
-    result = Result(
-        runs=[record.runs[key] for key in winner.runs],
-        finalists=winner.finalists,
-        predictor=Predictor.of(data.inputs, calibration, run.outcome.weights_hash, model),
-        origin=sweep.origin,
-        assessment=assessment,
-    )
-    files = {MODEL: model}
-    if drawing := artist.draw(History(sweep, record.runs, result), saved, note):
-        result = replace(result, importance=drawing.importance)
-        files[REPORT] = drawing.page
-    record.publish(result, files)
+class Conclusion:
+    def __init__(
+        self, setup: Setup, runner: Runner, test: bool, note: Callable[[str], None]
+    ) -> None:
+        self.spec, self.data = setup.spec, setup.data
+        self.runner, self.record, self.trainer = runner, runner.record, runner.trainer
+        self.note = note
+        self.artist = Artist()
+        self.linear = LinearBaseline(self.data) if test and len(self.data.splits.test) else None
+        self.warnings: list[str] = []
 
+    def warm_up(self) -> None:
+        """Start what does not depend on the winner."""
+        self.artist.start()
+        if self.linear:
+            self.linear.start()
 
-def report_failure(runner: Runner, artist: Artist, note: Note) -> None:
-    """With no winner, the report tells what to try next. An earlier result keeps its own."""
-    record = runner.record
-    if record.result is None and (drawing := artist.draw(record.snapshot(), None, note)):
-        write_atomically(record.folder.path / REPORT, drawing.page)
+    def close(self) -> None:
+        with closing(self.artist):
+            if self.linear:
+                self.linear.close()
 
-
-def _assess(winner: Winner, model: bytes, data: Dataset, runner: Runner) -> Assessment:
-    """The winner, and nothing else, meets the test set. Its model does so as it is exported."""
-    record, task = runner.record, data.task
-    x, y = data.x[data.splits.test], data.y[data.splits.test]
-
-    def score(key: str, predictions: Array) -> None:
-        scores = {metric.test_name: metric.value(predictions, y) for metric in task.metrics}
-        record.save(record.runs[key], test=scores)
-
-    predictions = runner.call(exporting.keras_predictions, model, x)
-    score(winner.runs[0], predictions)
-    for key in winner.runs[1:]:
-        saved, run = runner.saved_model(key), record.runs[key]
+    def publish(self, winner: Winner) -> None:
+        record, sweep = self.record, self.record.sweep
+        saved = self.runner.saved_model(winner.runs[0])
+        run = record.runs[winner.runs[0]]
         assert run.outcome is not None
-        job = type(runner.trainer).test_predictions
-        score(key, runner.call(job, run.config, saved, run.outcome.calibration))
+        calibration, decision = run.outcome.calibration, self._decision(run, saved)
+        model = self._refit(run) if self.spec.refit else None
+        model = model or _Model(saved, run.outcome.weights_hash, is_refit=False)
+        parts = sweep.trainer, run.config, model.saved, self.data.inputs, calibration
+        file = self.runner.call(exporting.keras_file, *parts)
+        predictor = Predictor.of(self.data.inputs, calibration, decision, model.weights_hash, file)
+        assessment = self._test(winner, file, decision, model.is_refit) if self.linear else None
+        result = Result(
+            runs=[record.runs[key] for key in winner.runs],
+            finalists=winner.finalists,
+            predictor=predictor,
+            origin=sweep.origin,
+            assessment=assessment,
+            tested=self._tested(predictor) if assessment else [],
+            is_refit=model.is_refit,
+            settings=self.spec.model_settings(),
+            warnings=self.warnings,
+        )
+        files = {MODEL: file}
+        if drawing := self.artist.draw(History(sweep, record.runs, result), model.saved, self.note):
+            result = replace(result, importance=drawing.importance)
+            files[REPORT] = drawing.page
+        record.publish(result, files)
 
-    guesses = task.constant_guess(data.y[data.splits.train], len(y))
-    is_shown = data.inputs.image and data.inputs.size <= LARGEST_PICTURE
-    errors = task.errors(predictions, y, x if is_shown else None)
-    return Assessment(runner.trainer.metric.value(guesses, y), errors)
+    def report_failure(self) -> None:
+        """With no winner, the report tells what to try next. An earlier result keeps its own."""
+        history = self.record.snapshot()
+        if history.result is None and (drawing := self.artist.draw(history, None, self.note)):
+            write_atomically(self.record.folder.path / REPORT, drawing.page)
+
+    def _decision(self, run: Run, saved: bytes) -> Decision:
+        assert run.outcome is not None
+        if self.spec.threshold is None:
+            return run.outcome.decision
+        job, positive = type(self.trainer).validation_predictions, self.data.inputs.positive
+        values = self.runner.call(job, run.config, saved, run.outcome.calibration)
+        is_positive = self.data.y[self.data.splits.validation] == positive
+        threshold, doubt = thresholds.as_asked(
+            self.spec.threshold, values[:, positive], is_positive
+        )
+        self.warnings += [doubt] if doubt else []
+        return Decision(threshold=threshold)
+
+    def _refit(self, run: Run) -> _Model | None:
+        assert run.outcome is not None
+        self.note("Training the winner once more, on the training and validation rows together.")
+        found = self.runner.call(type(self.trainer).refit, run.config, run.seed, run.outcome.epoch)
+        if found is None:
+            self.warnings.append(
+                "The refit diverged, so the model has not seen the validation rows."
+            )
+            return None
+        saved, weights_hash = found
+        key = weights_key(run, weights_hash, is_refit=True)
+        write_atomically(self.record.folder.weights_path(key), saved)
+        return _Model(saved, weights_hash, is_refit=True)
+
+    def _test(self, winner: Winner, file: bytes, decision: Decision, is_refit: bool) -> Assessment:
+        """The winner, and nothing else, meets the test set. Its model does so as it is exported."""
+        assert self.linear is not None
+        data, record, metric = self.data, self.record, self.trainer.metric
+        values = self.runner.call(exporting.keras_predictions, file, data.x[data.splits.test])
+        predicted = data.task.decided(values, decision)
+        run = record.save(record.runs[winner.runs[0]], test=assessing.scores(data, predicted))
+        for key in () if is_refit else winner.runs[1:]:  # they show what the seed does
+            saved, other = self.runner.saved_model(key), record.runs[key]
+            assert other.outcome is not None
+            job = type(self.trainer).test_predictions
+            values = self.runner.call(job, other.config, saved, other.outcome.calibration)
+            rule = decision if self.spec.threshold else other.outcome.decision
+            record.save(other, test=assessing.scores(data, data.task.decided(values, rule)))
+        assessment = assessing.assess(
+            data, metric, predicted, self.linear.predicted(metric, self.note)
+        )
+        self.warnings += assessing.warnings(data, metric, run.test[metric.test_name], assessment)
+        return assessment
+
+    def _tested(self, predictor: Predictor) -> list[str]:
+        earlier = self.record.result.tested if self.record.result else []
+        tested = list(dict.fromkeys([*earlier, predictor.weights_hash]))
+        if len(tested) > 1:
+            self.warnings.append(
+                f"The test set has met {len(tested)} winners of this sweep. If their scores "
+                "steered your edits, this one is too hopeful."
+            )
+        return tested

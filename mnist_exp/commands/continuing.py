@@ -16,11 +16,12 @@ from mnist_exp.store.folders import SweepFolder
 from mnist_exp.store.loading import Contents
 from mnist_exp.store.recorder import Recorder
 from mnist_exp.store.records import Run, Sweep
+from mnist_exp.tasks.metrics import AVERAGE_PRECISION, F1
 
 
 def basis(digest: str, inputs: Inputs, metric: str) -> str:
     """A hash of all that must stay the same for scores to compare, and weights to apply."""
-    facts = [digest, inputs.classes, inputs.columns, inputs.constant, metric]
+    facts = [digest, inputs.classes, inputs.columns, inputs.constant, inputs.positive, metric]
     return hashlib.sha256(msgspec.json.encode(facts)).hexdigest()[:16]
 
 
@@ -110,4 +111,6 @@ def _difference(old: Sweep, new: Sweep) -> str | None:
         return "the inputs that never vary have moved, or the examples have another shape"
     if old.metric != new.metric:
         return f"the metric was {old.metric} and is now {new.metric}"
+    if new.metric in (F1.name, AVERAGE_PRECISION.name) and was.positive != now.positive:
+        return f"{new.metric} was of the other class (`data.positive`)"
     return None

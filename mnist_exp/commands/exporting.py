@@ -28,8 +28,9 @@ def gather(folder: SweepFolder, history: History, note: Callable[[str], None]) -
 
     # A result carries the inputs that its model learned on, whatever the sweep has met since.
     inputs = result.predictor if result else history.sweep.data.inputs
+    model = result.predictor if result else run.outcome
     predictor = Predictor.of(
-        inputs, run.outcome.calibration, run.outcome.weights_hash, files[MODEL]
+        inputs, run.outcome.calibration, model.decision, model.weights_hash, files[MODEL]
     )
     files["inputs.json"] = predictor.to_json()
     if history.sweep.kind == "sweep":
@@ -48,9 +49,11 @@ def _make(
 
     sweep, run = history.sweep, history.model_run()
     assert run is not None and run.outcome is not None
-    trainer, path = trainer_type(sweep.trainer), folder.weights_path(run.key)
+    trainer, path = trainer_type(sweep.trainer), folder.weights_path(str(history.weights_key()))
     saved = folder.read(path)
-    is_whole = trainer.holds(saved, run.outcome.weights_hash)
+    is_whole = trainer.holds(
+        saved, (history.result.predictor if history.result else run.outcome).weights_hash
+    )
     if MODEL in names and not is_whole:
         raise Error(
             f"{path} is {'damaged' if saved else 'missing'}, so trial {run.trial}'s model cannot "

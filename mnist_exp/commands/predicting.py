@@ -1,5 +1,6 @@
 """Predict new examples with an exported model."""
 
+import math
 import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -20,7 +21,8 @@ DIGITS = {"float32": 6, "float64": 12}  # that are shown
 
 @dataclass(frozen=True)
 class Predictions:
-    columns: dict[str, Array | list[str]]
+    columns: dict[str, Array | list[Any]]
+    notes: list[str]
 
     def rows(self) -> Iterator[tuple[Any, ...]]:
         return zip(*map(_rounded, self.columns.values()), strict=True)
@@ -30,14 +32,16 @@ class Predictions:
 
     def write_csv(self, file: TextIO) -> None:
         tables.write_csv(file, [list(self.columns)])
-        tables.write_csv(file, (list(map(str, row)) for row in self.rows()))
+        tables.write_csv(
+            file, (["" if cell is None else str(cell) for cell in row] for row in self.rows())
+        )
 
 
-def _rounded(values: Array | list[str]) -> Iterator[Any]:
+def _rounded(values: Array | list[Any]) -> Iterator[Any]:
     if isinstance(values, list) or values.dtype.name not in DIGITS:
         return iter(values)
     digits = DIGITS[values.dtype.name]
-    return (float(f"{value:.{digits}g}") for value in values.tolist())
+    return (None if math.isnan(v) else float(f"{v:.{digits}g}") for v in values.tolist())
 
 
 class ExportedModel:
@@ -47,19 +51,23 @@ class ExportedModel:
         self.predictor, self._model = opening.read(folder)
         self._workers = LocalWorkers(1, trainer_type(DENSE).environment)
 
-    def predict(self, x: Any) -> Predictions:
+    def predict(self, x: Any, force: bool = False) -> Predictions:
         """`x` is a frame, an array, a path, or a list of paths."""
-        read: Callable[[Any], unlabelled.Batch] = partial(unlabelled.from_python, x)
+        read: Callable[[Any, bool], unlabelled.Batch] = partial(unlabelled.from_python, x)
         paths = x if isinstance(x, list | tuple) and x else [x]
         if all(isinstance(path, str | os.PathLike) for path in paths):
             read = partial(unlabelled.read, [Path(path).expanduser() for path in paths])
-        batch = read(self.predictor)  # meanwhile, TensorFlow loads
+        batch = read(self.predictor, force)  # meanwhile, TensorFlow loads
         predictions = self._workers.submit(exporting.keras_predictions, self._model, batch.x)
         answers = serving.answers(self.predictor, predictions.result())
+        if batch.errors:
+            for values in answers.values():
+                values[list(batch.errors)] = None
+            answers["error"] = [batch.errors.get(row) for row in range(len(batch.x))]
         if batch.id_name is None or batch.ids is None:
-            return Predictions(answers)
+            return Predictions(answers, batch.notes)
         name = f"{batch.id_name}_" if batch.id_name in answers else batch.id_name
-        return Predictions({name: batch.ids, **answers})
+        return Predictions({name: batch.ids, **answers}, batch.notes)
 
     def close(self) -> None:
         self._workers.close()

@@ -10,12 +10,12 @@ from typing import Literal
 from msgspec.structs import replace
 
 from mnist_exp import machine
-from mnist_exp.commands import concluding, continuing
+from mnist_exp.commands import continuing
+from mnist_exp.commands.concluding import Conclusion
 from mnist_exp.commands.request import Request
 from mnist_exp.commands.setup import Setup, set_up
 from mnist_exp.errors import Error, InputError, TrackingError
 from mnist_exp.progress import Progress
-from mnist_exp.report.artist import Artist
 from mnist_exp.search.coordinator import Strategy, coordinate
 from mnist_exp.search.deadline import Deadline
 from mnist_exp.search.runner import Runner
@@ -23,7 +23,7 @@ from mnist_exp.store import loading
 from mnist_exp.store.files import write_atomically
 from mnist_exp.store.folders import SPLITS, Store, SweepFolder
 from mnist_exp.store.recorder import Recorder
-from mnist_exp.store.records import DataFacts, Run, Sweep
+from mnist_exp.store.records import DataFacts, Sweep
 from mnist_exp.store.summary import Summary, summarise
 from mnist_exp.tracking.publisher import Publisher
 from mnist_exp.tracking.target import Target, runs_link
@@ -32,7 +32,7 @@ from mnist_exp.workers.local import LocalWorkers
 from mnist_exp.workers.protocol import Workers
 
 Kind = Literal["sweep", "train"]
-ARTIST_SECONDS = 15  # before a deadline
+WARM_UP_SECONDS = 15  # before a deadline
 
 
 @dataclass
@@ -41,7 +41,6 @@ class Session:
     record: Recorder
     runner: Runner
     publisher: Publisher
-    artist: Artist
     progress: Progress
     end: float | None  # of `timeout`, on the monotonic clock
 
@@ -50,22 +49,23 @@ class Session:
 
     def run(self, strategy: Strategy, test: bool = True) -> bool:
         """Train, and publish the winner. Returns whether there is one."""
-        self.record.listeners.append(self._wake_artist)
-        winner = coordinate(strategy, self.runner)
-        self.artist.start()
-        parts = self.runner, self.artist, self.progress.note
-        if winner:
-            concluding.publish(winner, self.setup.data, test, *parts)
-        else:
-            concluding.report_failure(*parts)
+        with closing(Conclusion(self.setup, self.runner, test, self.progress.note)) as conclusion:
+            # Its imports would slow the first trials, and fill the idle cores beside the last.
+            self.record.listeners.append(
+                lambda run: conclusion.warm_up() if self._is_late() else None
+            )
+            winner = coordinate(strategy, self.runner)
+            if winner:
+                conclusion.warm_up()
+                conclusion.publish(winner)
+            else:
+                conclusion.report_failure()
         return winner is not None
 
-    def _wake_artist(self, run: Run) -> None:
-        """Its imports would slow the first trials, and fill the idle cores beside the last."""
+    def _is_late(self) -> bool:
         started, trials = self.progress.done + len(self.runner.active), self.setup.spec.trials
-        is_late = self.end and self.end - time.monotonic() < ARTIST_SECONDS
-        if run.has_ended and (is_late or (trials and started >= trials)):
-            self.artist.start()
+        is_near_end = self.end and self.end - time.monotonic() < WARM_UP_SECONDS
+        return bool(self.runner.seconds_trained and (is_near_end or (trials and started >= trials)))
 
     def summary(self) -> Summary:
         return summarise(self.record, self.publisher.links)
@@ -97,7 +97,7 @@ def open_session(request: Request, kind: Kind, progress: Progress) -> Iterator[S
         workers = stack.enter_context(closing(_start_workers(request)))
         publisher = stack.enter_context(closing(Publisher(target, progress.note)))
         setup = set_up(request, earlier_sweep(folder))
-        for note in setup.notes:
+        for note in (*setup.notes, *(f"Warning: {each}" for each in setup.warnings)):
             progress.note(note)
         workers.share(setup.trainer)
 
@@ -119,10 +119,9 @@ def open_session(request: Request, kind: Kind, progress: Progress) -> Iterator[S
             publisher.lower_priority()
         end = setup.spec.timeout and request.made + setup.spec.timeout
         stack.enter_context(closing(progress)).follow(record, end)
-        artist = stack.enter_context(closing(Artist()))
         runner = Runner(record, setup.trainer, workers)
         try:
-            yield Session(setup, record, runner, publisher, artist, progress, end)
+            yield Session(setup, record, runner, publisher, progress, end)
             workers.close()
             publisher.finish()
         except BaseException as error:
@@ -169,6 +168,7 @@ def _describe(kind: Kind, uid: str, trainer: str, setup: Setup, workers: Workers
         data=DataFacts(spec.data.plain(), data.digest, sizes, data.inputs),
         basis=continuing.basis(data.digest, data.inputs, metric.name),
         origin=origin | workers.platform(),
+        warnings=setup.warnings,
     )
 
 

@@ -5,9 +5,12 @@ from typing import Any
 
 from mnist_exp.commands.request import Request
 from mnist_exp.data.dataset import Dataset
-from mnist_exp.data.prepare import Began, prepare
+from mnist_exp.data.prepare import Began, Prepared, prepare
 from mnist_exp.data.splits import Splits
+from mnist_exp.errors import InputError
+from mnist_exp.exports import opening
 from mnist_exp.spec import ranges
+from mnist_exp.spec.params import Derived
 from mnist_exp.spec.rules import Word
 from mnist_exp.spec.space import Space
 from mnist_exp.spec.sweep import DataSpec, Spec
@@ -20,8 +23,7 @@ from mnist_exp.trainers.catalogue import trainer_type
 from mnist_exp.trainers.protocol import Trainer
 
 # Where the file is silent on these, a continued sweep keeps what it began with.
-SETTLED = ("label", "task", "validation", "split_seed")
-PATHS = ("train", "test")
+SETTLED = ("label", "task", "split_seed", "group", "time", "copies", "positive")
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,7 @@ class Setup:
     data: Dataset
     trainer: Trainer
     notes: list[str]
+    warnings: list[str]
     columns: dict[str, str]  # how each column of a table was read
 
 
@@ -39,6 +42,8 @@ def set_up(request: Request, earlier: tuple[Sweep, SweepFolder] | None = None) -
         Word(tuple(METRICS)).read(spec.node("metric"))
     settings, began = _as_it_began(spec.data, *earlier) if earlier else (spec.data, None)
     prepared = prepare(settings, request.arrays, began)
+    if not earlier and (exported := _as_exported(spec, prepared, request.arrays)):
+        prepared = exported
     data, notes = prepared.dataset, prepared.notes
     if sweep and sweep.data.inputs.task != data.inputs.task:
         sweep = None  # it cannot go on, and the caller will say so
@@ -49,22 +54,48 @@ def set_up(request: Request, earlier: tuple[Sweep, SweepFolder] | None = None) -
     notes += [reason] if reason else []
 
     kind = trainer_type(request.trainer)
-    defaults = data.task.defaults(y, metric) | kind.defaults(data)
+    defaults = data.task.defaults(y, metric, data.splits.folds) | kind.defaults(data)
+    if spec.is_exported:  # a param that it lacks came later, and must change nothing
+        params = spec.space.params
+        defaults = {n: v for n, v in defaults.items() if isinstance(params[n].default, Derived)}
     space = spec.space.for_task(data.task.name, sweep.defaults if sweep else defaults)
     space = _with_the_tasks_losses(space, spec, data.task, notes)
-    spec = replace(spec, data=prepared.settings, metric=metric.name, space=space)
-    return Setup(spec, data, kind(spec, data), notes, prepared.columns)
+    if spec.threshold and data.inputs.positive is None:
+        raise spec.node("threshold").error("is for data with two classes. Remove it.")
+    refit = data.inputs.time is not None if spec.refit is None else spec.refit
+    if refit and spec.refit is None:
+        notes.append("The winner is trained once more with the validation rows (`refit`).")
+    spec = replace(spec, data=prepared.settings, metric=metric.name, space=space, refit=refit)
+    return Setup(spec, data, kind(spec, data), notes, prepared.warnings, prepared.columns)
+
+
+def _as_exported(spec: Spec, prepared: Prepared, arrays: Any) -> Prepared | None:
+    """Where columns are read otherwise today, the export beside a best.yaml has the old way."""
+    if not spec.is_exported or prepared.dataset.digest == spec.expect["data_hash"].value:
+        return None
+    try:
+        again = prepare(spec.data, arrays, Began(opening.read(spec.folder)[0], None))
+    except InputError:
+        return None
+    return again if again.dataset.digest == spec.expect["data_hash"].value else None
 
 
 def _as_it_began(
     settings: DataSpec, sweep: Sweep, folder: SweepFolder
 ) -> tuple[DataSpec, Began | None]:
-    stored = sweep.data.source
-    kept: dict[str, Any] = {
-        key: stored.get(key) for key in SETTLED if getattr(settings, key) is None
-    }
+    stored, keys = sweep.data.source, list(SETTLED)
+    if settings.validation is None and settings.folds is None:
+        keys += ["validation", "folds"]
+    elif settings.validation is not None and stored.get("folds") == 1:
+        keys += ["folds"]
+    elif settings.folds == 1:
+        keys += ["validation"]
+    if DataSpec(test=stored.get("test")).test_path is None:
+        keys += ["test"]
+    kept: dict[str, Any] = {key: stored.get(key) for key in keys if getattr(settings, key) is None}
     settings = replace(settings, **kept)
-    if changed_settings(stored, settings.plain()).keys() - PATHS:
+    free = {"train", "positive", *(["test"] if settings.test_path else [])}  # they move no row
+    if changed_settings(stored, settings.plain()).keys() - free:
         return settings, None
     return settings, Began(sweep.data.inputs, Splits.from_bytes(folder.read(SPLITS)))
 

@@ -23,8 +23,8 @@ def write(
         raise InputError(f"{path} exists, and was left as it is. Give another file name.")
     source = loader.load({}, PARAMS[DENSE], data=data or "mnist", overrides=settings).data
     keys, hint = source.plain(), ""
-    for key in ("train", "test"):
-        if key in keys and keys[key] not in NAMED_DATA:
+    for key in ("train", *(["test"] if source.test_path else [])):
+        if keys[key] not in NAMED_DATA:
             relative = os.path.relpath(keys[key], path.resolve().parent)
             keys[key] = f"./{relative}" if relative.lower() in NAMED_DATA else relative
     try:
@@ -36,12 +36,17 @@ def write(
     else:
         for line in prepared.notes:
             note(line)
-        examples, inputs = len(prepared.dataset.splits.train), prepared.dataset.inputs
+        dataset = prepared.dataset
+        examples, inputs = len(dataset.splits.training_rows(0)), dataset.inputs
         keys |= {"label": inputs.label, "task": inputs.task} if inputs.label else {}
-        if examples < SMALL and "data.validation" not in settings:
+        is_open = source.validation is None and prepared.settings.validation is not None
+        if examples < SMALL and is_open:
             keys["validation"] = 0.25
     params = [param for param in PARAMS[DENSE].values() if param.task in (None, inputs.task)]
     suggested = trainer_type(DENSE).suggested_space(examples, inputs)
-    metrics = [metric.name for metric in task_of(inputs).metrics]
+    task = task_of(inputs)
+    # On a table's few rows, the other metrics are mostly noise.
+    chosen = None if inputs.image or hint else task.smooth.name
+    metrics = [metric.name for metric in task.metrics]
     with path.open("x", encoding="utf-8") as file:
-        file.write(template.render(keys, params, suggested, metrics, hint))
+        file.write(template.render(keys, params, suggested, metrics, chosen, hint))

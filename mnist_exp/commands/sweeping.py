@@ -69,6 +69,8 @@ def dry_run(request: Request) -> dict[str, Any]:
         "metric": spec.metric,
         "swept": spec.space.swept,
         "notes": setup.notes,
+        "warnings": setup.warnings,
+        "folds": data.splits.folds,
         "inputs": data.inputs.size,
         "constant_inputs": int((~data.varying).sum()),
         "image": data.inputs.image,

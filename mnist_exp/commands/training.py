@@ -14,8 +14,8 @@ from mnist_exp.progress import Progress
 from mnist_exp.search.repeats import Repeats
 from mnist_exp.spec.params import Config, brief
 from mnist_exp.store.history import History
-from mnist_exp.store.records import Run, test_name
-from mnist_exp.store.summary import Spread, spread
+from mnist_exp.store.records import Links, Run, test_name
+from mnist_exp.store.summary import Best, Spread, best_of, spread
 from mnist_exp.tasks.catalogue import METRICS, task_of
 
 MAX_SEEDS = 1000
@@ -45,6 +45,8 @@ class TrainSummary(Struct, frozen=True):
     test_accuracy: float | None
     spreads: dict[str, Spread]
     test_baseline: float | None
+    model: Best | None  # the first seed's, with the counts, the interval and the baselines
+    warnings: list[str]
     runs: list[SeedResult]
     matched: bool | None  # with the file's `expect`, if it has one
     differences: list[str]
@@ -129,7 +131,7 @@ def _summarise(history: History, run_ids: dict[str, str], expected: dict[str, st
             "test_accuracy": values.get("test_accuracy"),
         }
 
-    comparison = configs.compare(expected, sweep, runs[0])
+    comparison = configs.compare(expected, sweep, runs[0], result)
     return TrainSummary(
         name=sweep.name,
         task=task.name,
@@ -137,6 +139,8 @@ def _summarise(history: History, run_ids: dict[str, str], expected: dict[str, st
         **headlines({name: each.mean for name, each in spreads.items()}),
         spreads=spreads,
         test_baseline=result.assessment.baseline if result and result.assessment else None,
+        model=best_of(history, Links(run_ids=run_ids)),
+        warnings=history.warnings(),
         runs=[
             SeedResult(
                 seed=run.seed,

@@ -19,6 +19,8 @@ class Dataset:
     y: Array  # (examples,) int32 class indices, or float64 quantities
     splits: Splits
     inputs: Inputs
+    units: Array  # (examples,) rows of one unit are not independent of each other
+    seen: Array | None  # (test rows,) bool, if the user's own test data repeats training data
 
     @property
     def task(self) -> Task:
@@ -50,4 +52,6 @@ class Dataset:
             for chunk in chunks(rows, width):
                 digest.update(self.varying_x[chunk].data)
             digest.update(self.y[rows].data)
+        if self.splits.folds > 1:
+            digest.update(self.splits.roles.data)
         return digest.hexdigest()

@@ -1,72 +1,121 @@
 """Decide, from the training rows, how each column of a table becomes inputs."""
 
+from collections import Counter
+
 import numpy as np
+import pandas as pd
 
 from mnist_exp.arrays import Array
-from mnist_exp.data.reading import Reading, check_size
+from mnist_exp.data.reading import Examples, Reading, check_size
 from mnist_exp.errors import InputError
-from mnist_exp.portable import encoding
+from mnist_exp.portable import encoding, values
 from mnist_exp.portable.cells import Cells, Table
 from mnist_exp.portable.predictor import CategoryColumn, Column, DateColumn, NumberColumn
+from mnist_exp.spec.sweep import DataSpec
 from mnist_exp.text import plural
 
 MAX_CATEGORIES = 50
+GAP_MARKERS = (-99999, -9999, -999, 9999, 99999, 999999)
+Fitted = tuple[Column | None, str]  # the description, if the column is of any use; and in words
 
 
-def fit(reading: Reading, train_rows: Array) -> list[Column]:
+def fit(reading: Reading, rows: Array, spec: DataSpec) -> dict[str, Fitted]:
+    """Of each column that has no other role."""
     table = reading.train.x
     assert isinstance(table, Table)
-    columns = []
-    for cells in (cells for cells in table.columns if not reading.columns[cells.name]):
-        column, reading.columns[cells.name] = _fit(table, cells, train_rows)
-        columns += [column] if column else []
-    if not columns:
+    types = {cells.name: kind for n, kind in (spec.types or {}).items() if (cells := table.find(n))}
+    missing = None
+    if spec.missing is not None:
+        missing = Cells("", pd.Series(spec.missing, dtype="str")).words.tolist()
+    fitted = {
+        cells.name: _fit(table, cells, rows, types.get(cells.name), missing)
+        for cells in table.columns
+        if not reading.columns[cells.name]
+    }
+    if not any(column for column, _ in fitted.values()):
         raise InputError(f"{table.origin}: no column is left to learn from. See --dry-run.")
-    return columns
+    return fitted
 
 
-def encode(reading: Reading, columns: list[Column]) -> list[Array]:
-    """The training file and the test file, as inputs."""
-    tables = [file.x for file in reading.files() if isinstance(file.x, Table)]
-    check_size(tables[0].origin, len(tables[0].rows) * sum(map(encoding.width, columns)))
-    found = (table.find(column.name) for table in tables for column in columns)
-    is_bytes = all(cells and cells.values.dtype == np.uint8 for cells in found)
-    return [encoding.encode(each, columns, np.uint8 if is_bytes else np.float32) for each in tables]
+def encode(file: Examples, columns: list[Column]) -> Array:
+    table = file.x
+    assert isinstance(table, Table)
+    check_size(table.origin, len(table.rows) * sum(map(encoding.width, columns)))
+    is_bytes = all(
+        type(column) is NumberColumn
+        and not column.missing
+        and (cells := table.find(column.name))
+        and cells.values.dtype == np.uint8
+        for column in columns
+    )
+    return encoding.encode(table, columns, np.uint8 if is_bytes else np.float32)
 
 
-def _fit(table: Table, cells: Cells, rows: Array) -> tuple[Column | None, str]:
-    """The column's description, if it is of any use, and the same in words."""
-    kind = kind_of(cells)
+def _fit(
+    table: Table, cells: Cells, rows: Array, kind: str | None, missing: list[str] | None
+) -> Fitted:
+    kind = kind or kind_of(cells, missing or [])
     if kind == "category":
-        return _fit_category(cells, rows)
-    if cells.values.dtype == np.uint8:  # no gaps, and perhaps one of very many pixels
-        ranks = np.bincount(cells.values.to_numpy()[rows]).cumsum()
-        median = float(np.searchsorted(ranks, len(rows) / 2))
-        return NumberColumn(cells.name, 0.0, median, False), "number"
-    day_first = table.day_comes_first(cells, None) if kind == "date" else None
-    values = (table.days(cells, day_first) if kind == "date" else table.numbers(cells))[rows]
-    known = values[~np.isnan(values)]
+        return _fit_category(cells, rows, missing or [])
+    if kind == "number" and cells.values.dtype == np.uint8 and not missing:
+        return _fit_bytes(cells, rows)
+    if kind == "date":
+        day_first = table.day_comes_first(cells)
+        numbers = table.days(cells, day_first, missing or [])[rows]
+    else:
+        numbers = table.numbers(cells, missing or [])[rows]
+        missing = _gap_markers(numbers) if missing is None else missing
+        numbers = values.without_markers(numbers, missing)
+    known = numbers[~np.isnan(numbers)]
     if not len(known):
         return None, "left out: empty"
-    fill, gaps = float(np.median(known)), len(values) - len(known)
+    fill, gaps = float(np.median(known)), len(numbers) - len(known)
     words = "date, as days" if kind == "date" else "number"
     if gaps:
         words += f"; {plural(gaps, 'empty training cell')} filled with the median and flagged"
     elif not np.ptp(known):
         words += "; constant, so it has no effect"
+    seen = missing or [], gaps / len(numbers), float(known.min()), float(known.max())
     # float32 has seven digits: too few for small differences between dates or large numbers.
     if kind == "date":
-        return DateColumn(cells.name, fill, fill, bool(gaps), day_first), words
+        return DateColumn(cells.name, fill, fill, bool(gaps), *seen, day_first=day_first), words
     origin = fill if abs(fill) > 1e4 * np.ptp(known) > 0 else 0.0
-    return NumberColumn(cells.name, origin, fill, bool(gaps)), words
+    decimal, is_whole = table.decimal_of(cells), not (known % 1).any()
+    thousands = "," if decimal == "point" else "."
+    is_grouped = not cells.is_typed and bool(cells.texts.str.contains(thousands, regex=False).any())
+    column = NumberColumn(
+        cells.name, origin, fill, bool(gaps), *seen, decimal, is_grouped, is_whole
+    )
+    return column, words
 
 
-def kind_of(cells: Cells) -> str:
+def _fit_bytes(cells: Cells, rows: Array) -> Fitted:
+    """It has no gaps, and may be one of very many pixels."""
+    counts = np.bincount(cells.values.to_numpy()[rows])
+    median = float(np.searchsorted(counts.cumsum(), len(rows) / 2))
+    seen = 0.0, float(np.flatnonzero(counts)[0]), len(counts) - 1.0
+    return NumberColumn(cells.name, 0.0, median, False, [], *seen, "point", False, True), "number"
+
+
+def _gap_markers(numbers: Array) -> list[str]:
+    """A number such as -999 that repeats, far from all the others."""
+    found = []
+    for marker in {np.nanmin(numbers), np.nanmax(numbers)} if np.isfinite(numbers).any() else ():
+        if marker in GAP_MARKERS and (numbers == marker).sum() > 1:
+            others = numbers[np.isfinite(numbers) & (numbers != marker)]
+            is_below_all = len(others) and marker < 0 <= others.min()
+            if len(others) and (is_below_all or np.abs(others - marker).min() > np.ptp(others)):
+                found.append(f"{marker:.0f}")
+    return sorted(found)
+
+
+def kind_of(cells: Cells, missing: list[str]) -> str:
     """A few stray words leave a column one of numbers, so that they are reported, not encoded."""
     if cells.is_typed:
         return "number"
-    counts = np.bincount(cells.codes, minlength=len(cells.texts)) * ~cells.is_gap
-    if not counts.sum():
+    is_gap = cells.is_gap | cells.words.isin(missing).to_numpy()
+    counts = np.bincount(cells.codes, minlength=len(cells.texts)) * ~is_gap
+    if not counts.sum() or (values.is_truth(cells.words) and not cells.is_number[~is_gap].all()):
         return "category"
     for kind, fits in (("date", cells.is_date), ("number", cells.is_number)):
         share, strays = counts[fits].sum() / counts.sum(), (counts > 0) & ~fits
@@ -76,12 +125,15 @@ def kind_of(cells: Cells) -> str:
     return "category"
 
 
-def _fit_category(cells: Cells, rows: Array) -> tuple[Column | None, str]:
-    counts: dict[str, int] = {}
+def _fit_category(cells: Cells, rows: Array, missing: list[str]) -> Fitted:
+    spellings = cells.words.mask(cells.words.isin(missing), "")
+    if values.is_truth(spellings):
+        spellings = spellings.replace(values.TRUTH)
+    counts: Counter[str] = Counter()
     per_text = np.bincount(cells.codes[rows], minlength=len(cells.texts))
-    for word, count in zip(cells.words, per_text.tolist(), strict=True):
-        if count:
-            counts[word] = counts.get(word, 0) + count
+    for word, count in zip(spellings, per_text.tolist(), strict=True):
+        counts[word] += count
+    counts = +counts
     if len(counts) < 2:
         return None, "left out: constant"
     commonest = sorted(counts, key=lambda word: (-counts[word], word))[:MAX_CATEGORIES]
@@ -90,4 +142,13 @@ def _fit_category(cells: Cells, rows: Array) -> tuple[Column | None, str]:
         words += f", the commonest of {len(counts):,}"
     if "" in commonest:
         words += "; empty is one of them"
-    return CategoryColumn(cells.name, commonest), words
+    shares = [counts[word] / len(rows) for word in commonest]
+    has_others = len(counts) > MAX_CATEGORIES
+    return CategoryColumn(
+        cells.name,
+        commonest,
+        missing,
+        shares=[] if has_others else shares,
+        gap_share=counts[""] / len(rows),
+        other_share=1 - sum(shares) if has_others else 0.0,
+    ), words

@@ -9,17 +9,18 @@ import numpy as np
 
 from mnist_exp.arrays import Array
 from mnist_exp.data.reading import MAX_CLASSES, Examples, Reading
-from mnist_exp.errors import InputError
+from mnist_exp.errors import InputError, suggest
 from mnist_exp.portable.predictor import Inputs
+from mnist_exp.spec.sweep import DataSpec
 from mnist_exp.text import plural
 
 FEWEST_ROWS = 10  # for regression
 WELL_FILLED = 10  # examples of a class
 
 
-def read(reading: Reading, task: str | None) -> tuple[Array, Inputs]:
-    """The labels of the training file and then the test file, and what they stand for."""
-    train = reading.train
+def read(reading: Reading, spec: DataSpec) -> tuple[Array, Inputs]:
+    """The labels of one file after the other, and what they stand for."""
+    train, task = reading.train, spec.task
     where = f"{train.origin}: the label" + (f" `{reading.label}`" if reading.label else "")
     least = 2 if reading.test else 3
     spellings = _spellings(train)
@@ -43,7 +44,24 @@ def read(reading: Reading, task: str | None) -> tuple[Array, Inputs]:
     classes = _find_classes(spellings, len(train.labels), where)
     encoded = [classes.encode(file) for file in reading.files()]
     _check_class_sizes(encoded[0], classes.names, train, least)
-    return np.concatenate(encoded), Inputs(task="classification", classes=classes.names)
+    positive = _positive(spec.positive, classes, encoded[0])
+    inputs = Inputs(task="classification", classes=classes.names, positive=positive)
+    return np.concatenate(encoded), inputs
+
+
+def _positive(name: str | None, classes: "Classes", y: Array) -> int | None:
+    """Of two classes, the one that is looked for: the rarer, or in a tie the later one."""
+    if name is None:
+        return int(y.mean() <= 0.5) if len(classes.names) == 2 else None
+    if len(classes.names) != 2:
+        raise InputError(
+            f"`data.positive` is for two classes, and there are {len(classes.names)}. Remove it."
+        )
+    if _key(name) not in classes.index:
+        raise InputError(
+            f"`data.positive` names `{name}`, which is no class. {suggest(name, classes.names)}"
+        )
+    return classes.index[_key(name)]
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ from mnist_exp.errors import InputError
 SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".webp", ".tif", ".tiff")
 FORMATS = ("PNG", "JPEG", "BMP", "GIF", "WEBP", "TIFF")
 MAX_PIXELS = 64 * 64  # a dense network gains nothing from more, so larger pictures are shrunk
+PARTS = ("train", "training"), ("val", "valid", "validation"), ("test", "testing")
 GREY_MODES = ("1", "L", "LA", "I", "I;16")
 
 
@@ -82,23 +83,33 @@ def _classes(folder: Path) -> dict[Path, str]:
     return labels
 
 
-def read_folder(folder: Path, like: tuple[int, ...] | None = None) -> Reading:
-    """`like` is the shape to give the pictures, where the training set has fixed it."""
-    parts = {path.name.lower(): path for path in folder.iterdir() if path.is_dir()}
-    train = next((parts[name] for name in ("train", "training") if name in parts), None)
-    if train and any(path.is_dir() for path in train.iterdir()):
-        reading = read_folder(train, like)
-        test = next(
-            (parts[n] for n in ("test", "testing", "val", "valid", "validation") if n in parts),
-            None,
-        )
-        if test:
-            reading.test = read_folder(test, np.asarray(reading.train.x).shape[1:]).train
-            reading.notes.append(
-                f"{train.name}/ is for training and validation, {test.name}/ for the test."
-            )
-        return reading
+def read_folder(
+    folder: Path, like: tuple[int, ...] | None = None, validates: bool = False
+) -> Reading:
+    """`like` is the shape to give the pictures, where the training set has fixed it.
 
+    Unless `validates`, the file has asked for a validation part that is drawn from train/.
+    """
+    parts = {path.name.lower(): path for path in folder.iterdir() if path.is_dir()}
+    train, validation, test = (
+        next((parts[n] for n in names if n in parts), None) for names in PARTS
+    )
+    if not (train and any(path.is_dir() for path in train.iterdir())):
+        return _read_classes(folder, like)
+    reading = _read_classes(train, like)
+    shape = np.asarray(reading.train.x).shape[1:]
+    if validation and validates:
+        reading.validation = _read_classes(validation, shape).train
+        reading.notes.append(f"{validation.name}/ is the validation part.")
+    elif validation and test:
+        reading.notes.append(f"{validation.name}/ is not used, since the file sets its own split.")
+    if test := test or (None if validates else validation):
+        reading.test = _read_classes(test, shape).train
+        reading.notes.append(f"{test.name}/ is the test part.")
+    return reading
+
+
+def _read_classes(folder: Path, like: tuple[int, ...] | None) -> Reading:
     labels = _classes(folder)
     shape, notes = (like, []) if like else _common_shape(list(labels))
     check_size(folder, len(labels) * math.prod(shape))
@@ -106,7 +117,9 @@ def read_folder(folder: Path, like: tuple[int, ...] | None = None) -> Reading:
     for index, path in enumerate(labels):
         channels = shape[2] if len(shape) > 2 else 1
         x[index] = resized(load(path, channels), *shape[:2]).reshape(shape)
-    return Reading(Examples(x, np.array(list(labels.values())), str(folder)), notes=notes)
+    subfolders = np.array(["/".join(path.relative_to(folder).parts[1:-1]) for path in labels])
+    examples = Examples(x, np.array(list(labels.values())), str(folder), subfolders)
+    return Reading(examples, notes=notes)
 
 
 def _common_shape(paths: list[Path]) -> tuple[tuple[int, ...], list[str]]:

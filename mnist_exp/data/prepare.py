@@ -1,4 +1,4 @@
-"""Read, split and encode. Everything that is fitted is fitted on the training part alone."""
+"""Read, split and encode. What is fitted never sees the test part."""
 
 import math
 from dataclasses import dataclass, replace
@@ -7,13 +7,13 @@ import numpy as np
 from msgspec import structs
 
 from mnist_exp.arrays import Array, chunks
-from mnist_exp.data import framing, labels, sources, splits
+from mnist_exp.data import copies, framing, images, labels, layout, leaks, sources, ties
 from mnist_exp.data.arrays import Arrays
 from mnist_exp.data.dataset import Dataset
-from mnist_exp.data.reading import Reading, check_size
+from mnist_exp.data.reading import Examples, Reading, check_size
 from mnist_exp.data.splits import Splits
 from mnist_exp.errors import InputError
-from mnist_exp.portable.predictor import Column, DateColumn, Inputs, NumberColumn
+from mnist_exp.portable.predictor import CategoryColumn, Column, Inputs, NumberColumn
 from mnist_exp.spec.sweep import DataSpec
 from mnist_exp.tasks.catalogue import task_of
 
@@ -25,6 +25,7 @@ class Prepared:
     dataset: Dataset
     settings: DataSpec  # with every choice that the data made
     notes: list[str]
+    warnings: list[str]  # doubts about the score that only the user can settle
     columns: dict[str, str]  # how each column of a table was read
 
 
@@ -36,106 +37,237 @@ class Began:
     splits: Splits | None
 
 
+@dataclass(frozen=True)
+class _Encoded:
+    """The training file as inputs."""
+
+    x: Array
+    columns: list[Column] | None
+
+    @property
+    def flat(self) -> Array:
+        return self.x.reshape(len(self.x), -1)
+
+    def by_column(self) -> dict[str, slice]:
+        if self.columns is None:
+            return {f"column_{n + 1}": slice(n, n + 1) for n in range(self.flat.shape[1])}
+        from mnist_exp.portable.encoding import blocks
+
+        return dict(zip((each.name for each in self.columns), blocks(self.columns), strict=True))
+
+    def image_shape(self, others: list[Array]) -> list[int] | None:
+        is_plain = all(type(column) is NumberColumn for column in self.columns or ())
+        is_8bit = is_plain and all(map(images.holds_bytes, [self.x, *others]))
+        return images.image_shape(self.x.shape[1:], is_8bit)
+
+
 @sources.cell_errors()
 def prepare(spec: DataSpec, given: Arrays | None = None, began: Began | None = None) -> Prepared:
     reading = sources.read(spec, given)
     if began and set(began.inputs.header) != set(reading.columns):
         began = None  # other data, and the caller will say so
-    y, inputs = labels.read(reading, spec.task)
-    spec = replace(
-        spec,
-        label=reading.label if given is None else spec.label,
-        task=inputs.task,
-        validation=spec.validation or splits.VALIDATION_SHARE,
-        split_seed=spec.split_seed or 0,
-    )
-    if began and began.splits and len(began.splits.roles) == len(y):
-        parts = began.splits
-    else:
-        count = len(reading.train.labels)
-        strata = task_of(inputs).strata(y[:count])
-        parts = splits.draw(strata, len(y) - count, spec, reading.train.origin)
-
-    x, columns, image = _encode(reading, parts.train, began.inputs if began else None)
-    flat = x.reshape(len(x), -1)
-    lows, highs = _extremes(flat, parts.train)
-    if (lows == highs).all():
+    if reading.test and not spec.test_path and spec.test is not None:
         raise InputError(
-            f"{reading.train.origin}: no input varies, so there is nothing to learn from."
+            f"`data.test`: {reading.train.origin} has its own test part. Remove the key."
         )
-    is_8bit = x.dtype == np.uint8
-    sample = parts.train[:: math.ceil(len(parts.train) / FRAMED_IMAGES)]
+    y, inputs = labels.read(reading, spec)
+    spec = replace(spec, label=reading.label if given is None else spec.label, task=inputs.task)
+    own_y, is_quantity = y[: len(reading.train.labels)], inputs.task == "regression"
+    time, group = _ties(reading, spec)
+
+    # A first look at all rows, from which nothing that the model uses is kept.
+    pinned = began.inputs.columns if began else None
+    look = _encode(reading, spec, np.arange(len(own_y)), pinned)
+    is_image = look.image_shape([]) is not None
+    if not (pinned or is_image) and _leave_out_the_label(reading, spec, look, own_y, is_quantity):
+        look = _encode(reading, spec, np.arange(len(own_y)), None)
+    blocks = None if is_image else list(look.by_column().values())
+    strata = task_of(inputs).strata(own_y)
+    laid = layout.settle(reading, spec, look.flat, blocks, strata, time, group)
+    splits = began.splits if began and began.splits and len(began.splits.roles) == len(y) else None
+    splits = splits or laid.splits
+    if not np.ptp(y[splits.train]):
+        raise InputError(
+            f"{reading.train.origin}: all rows that are left for training have one label. "
+            "Check `data.time` and `data.group`, or set them to `none`."
+        )
+    warnings = [] if is_image else _suspects(look, own_y, laid, splits, is_quantity)
+
+    encoded = _encode(reading, spec, splits.train, pinned, look, announce=True)
+    x, image = _all_examples(reading, encoded)
     inputs = structs.replace(
         inputs,
         label=reading.label,
+        time=time.name if time else None,
         id=reading.id,
         header=list(reading.columns),
         decimal=reading.decimal,
-        columns=columns,
+        columns=encoded.columns,
         image=image,
-        framing=framing.measure(x[sample]) if image and is_8bit else None,
+    )
+    inputs = _with_what_training_sees(inputs, x, splits.train, reading.train.origin)
+    units = np.concatenate([laid.units, laid.units.max() + 1 + np.arange(len(y) - len(own_y))])
+    seen = (
+        _seen_in_training(x, splits, None if image else encoded.by_column())
+        if reading.test
+        else None
+    )
+    dataset = Dataset(x, y, splits, inputs, units, seen)
+    return Prepared(dataset, laid.settings, reading.notes, warnings, reading.columns)
+
+
+def _ties(reading: Reading, spec: DataSpec) -> tuple[ties.Tie | None, ties.Tie | None]:
+    time, group = ties.find_time(reading, spec), ties.find_group(reading, spec)
+    if time and spec.time is None:
+        reading.notes.append(
+            f"The rows are in order of `{time.name}`, so validation is later than training, and "
+            "the test part is the latest (`data.time`)."
+        )
+    if group and time and spec.group is None:  # time outranks it, and it may then be an input
+        return time, None
+    if group and group.name in reading.columns:
+        reading.columns[group.name] = "left out: the group"
+    if group and spec.group is None:
+        reading.notes.append(
+            f"`{group.name}` forms {group.values.max() + 1:,} groups. Each stays on one side of "
+            "every split, and it is no input (`data.group`)."
+        )
+    return time, group
+
+
+def _encode(
+    reading: Reading,
+    spec: DataSpec,
+    rows: Array,
+    pinned: list[Column] | None,
+    earlier: _Encoded | None = None,
+    announce: bool = False,
+) -> _Encoded:
+    """With columns that are fitted on `rows`, unless they are pinned."""
+    if isinstance(reading.train.x, np.ndarray):
+        return _Encoded(reading.train.x, None)
+    from mnist_exp.data import features
+
+    if pinned:
+        return earlier or _Encoded(features.encode(reading.train, pinned), pinned)
+    fitted = features.fit(reading, rows, spec)
+    columns = [column for column, _ in fitted.values() if column]
+    if announce:
+        reading.columns |= {name: words for name, (_, words) in fitted.items()}
+        reading.notes += [
+            f"In `{each.name}`, {' and '.join(each.missing)} marks a gap (`data.missing`)."
+            for each in columns
+            if each.missing and spec.missing is None
+        ]
+    if earlier and _as_they_are(earlier.columns) == _as_they_are(columns) != []:
+        return _Encoded(earlier.x, columns)
+    return _Encoded(features.encode(reading.train, columns), columns)
+
+
+def _as_they_are(columns: list[Column] | None) -> list[str]:
+    """Their names, if all are numbers that become inputs unchanged. Then no fit alters them."""
+    are_plain = all(
+        not isinstance(column, CategoryColumn) and not (column.flag or column.origin)
+        for column in columns or ()
+    )
+    return [column.name for column in columns or ()] if are_plain else []
+
+
+def _leave_out_the_label(
+    reading: Reading, spec: DataSpec, look: _Encoded, y: Array, is_quantity: bool
+) -> bool:
+    """Returns whether any column was the label under another spelling."""
+    table = reading.train.x
+    if isinstance(table, np.ndarray):
+        return False
+    declared = {cells.name for name in spec.types or () if (cells := table.find(name))}
+    rows, blocks = leaks.sample(np.arange(len(y))), look.by_column()
+    found = [
+        name
+        for name, block in blocks.items()
+        if name not in declared
+        and leaks.is_the_label(leaks.as_one_value(look.flat[rows, block]), y[rows], is_quantity)
+        and leaks.is_the_label(leaks.as_one_value(look.flat[:, block]), y, is_quantity)
+    ]
+    if len(found) == len(blocks):
+        return False
+    for name in found:
+        reading.columns[name] = "left out: it is the label under another spelling"
+        reading.notes.append(f"Column `{name}` is {reading.columns[name]} (`data.types` keeps it).")
+    return bool(found)
+
+
+def _suspects(
+    look: _Encoded, y: Array, laid: layout.Layout, splits: Splits, is_quantity: bool
+) -> list[str]:
+    learning = splits.learning[splits.learning < len(y)]
+    # Copies would be each other's neighbours in any column, so one row stands for each unit.
+    rows = leaks.sample(learning[np.unique(laid.units[learning], return_index=True)[1]])
+    blocks, x = look.by_column(), look.flat[rows]
+    names = [
+        f"`{name}`"
+        for name, block in blocks.items()
+        if name != laid.settings.time
+        and leaks.nearly_gives(leaks.as_one_value(x[:, block]), y[rows], is_quantity)
+    ]
+    if not names or len(blocks) == 1:
+        return []
+    subject = f"Column {names[0]}" if len(names) == 1 else f"Each of {', '.join(names[:5])}"
+    return [
+        f"{subject} alone nearly gives the label. If it is not known before the label is, the "
+        "score is too good to hold: list it under `data.ignore`."
+    ]
+
+
+def _all_examples(reading: Reading, encoded: _Encoded) -> tuple[Array, list[int] | None]:
+    """Those of one file after the other, and their shape if they are images."""
+
+    def inputs_of(file: Examples) -> Array:
+        if isinstance(file.x, np.ndarray) or encoded.columns is None:
+            return np.asarray(file.x)
+        from mnist_exp.data import features
+
+        return features.encode(file, encoded.columns)
+
+    others, shape = [inputs_of(file) for file in reading.files()[1:]], encoded.x.shape[1:]
+    for file, array in zip(reading.files()[1:], others, strict=True):
+        if [n for n in array.shape[1:] if n != 1] != [n for n in shape if n != 1]:
+            raise InputError(
+                f"{file.origin}: each example has shape {array.shape[1:]}, but those for training "
+                f"have {shape}. Give both the same shape."
+            )
+    arrays, image = [encoded.x, *others], encoded.image_shape(others)
+    check_size(reading.train.origin, sum(array.size for array in arrays))
+    dtype = np.uint8 if image and all(map(images.holds_bytes, arrays)) else np.float32
+    shaped = [array.reshape(len(array), *(image or [-1])) for array in arrays]
+    return np.ascontiguousarray(np.concatenate(shaped) if others else shaped[0], dtype), image
+
+
+def _with_what_training_sees(inputs: Inputs, x: Array, rows: Array, origin: str) -> Inputs:
+    flat = x.reshape(len(x), -1)
+    blocks = (flat[chunk] for chunk in chunks(rows, flat.shape[1]))
+    least, greatest = zip(*((block.min(0), block.max(0)) for block in blocks), strict=True)
+    lows, highs = np.min(least, 0), np.max(greatest, 0)
+    if (lows == highs).all():
+        raise InputError(f"{origin}: no input varies, so there is nothing to learn from.")
+    is_8bit, sample = x.dtype == np.uint8, rows[:: math.ceil(len(rows) / FRAMED_IMAGES)]
+    return structs.replace(
+        inputs,
+        framing=framing.measure(x[sample]) if inputs.image and is_8bit else None,
         size=flat.shape[1],
         is_8bit=is_8bit,
         range=[float(lows.min()), float(highs.max())],
         constant=np.flatnonzero(lows == highs).tolist(),
     )
-    return Prepared(Dataset(x, y, parts, inputs), spec, reading.notes, reading.columns)
 
 
-def _extremes(flat: Array, rows: Array) -> tuple[Array, Array]:
-    """Each input's least and greatest value."""
-    blocks = (flat[chunk] for chunk in chunks(rows, flat.shape[1]))
-    lows, highs = zip(*((block.min(0), block.max(0)) for block in blocks), strict=True)
-    return np.min(lows, 0), np.max(highs, 0)
-
-
-def _encode(
-    reading: Reading, train_rows: Array, began: Inputs | None
-) -> tuple[Array, list[Column] | None, list[int] | None]:
-    """The training file's examples and then the test file's, their columns and image shape."""
-    files = reading.files()
-    columns = None
-    if isinstance(reading.train.x, np.ndarray):
-        arrays = [np.asarray(file.x) for file in files]
-    else:
-        from mnist_exp.data import features
-
-        columns = (began and began.columns) or features.fit(reading, train_rows)
-        arrays = features.encode(reading, columns)
-    shapes = [array.shape[1:] for array in arrays]
-    if [n for n in shapes[0] if n != 1] != [n for n in shapes[-1] if n != 1]:
-        raise InputError(
-            f"{files[-1].origin}: each example has shape {shapes[-1]}, but those for training "
-            f"have {shapes[0]}. Give both the same shape."
-        )
-    check_size(files[0].origin, sum(array.size for array in arrays))
-    is_8bit = all(map(_holds_bytes, arrays))
-    is_plain = all(
-        isinstance(column, NumberColumn) and not isinstance(column, DateColumn)
-        for column in columns or ()
-    )
-    image = _image_shape(shapes[0], is_8bit and is_plain)
-    dtype = np.uint8 if is_8bit and image else np.float32
-    shaped = [array.reshape(len(array), *(image or [-1])) for array in arrays]
-    x = np.concatenate(shaped) if len(shaped) > 1 else shaped[0]
-    return np.ascontiguousarray(x, dtype), columns, image
-
-
-def _holds_bytes(x: Array) -> bool:
-    """Whether the values use the scale of 8-bit pixels, whatever their type."""
-    if not (x.min() >= 0 and 63 < x.max() <= 255):
-        return False
-    return x.dtype == np.uint8 or np.array_equal(x, x.astype(np.uint8))
-
-
-def _image_shape(shape: tuple[int, ...], is_8bit: bool) -> list[int] | None:
-    """(height, width, channels). Flat rows count if they are bytes and fill a square."""
-    if len(shape) == 2:
-        return [*shape, 1]
-    if len(shape) == 3 and shape[2] in (1, 3):
-        return list(shape)
-    for channels in (1, 3):
-        side = math.isqrt(math.prod(shape) // channels)
-        if is_8bit and side >= 8 and side * side * channels == math.prod(shape):
-            return [side, side, channels]
-    return None
+def _seen_in_training(x: Array, splits: Splits, blocks: dict[str, slice] | None) -> Array | None:
+    """Per test row, whether it repeats a row that the model learns from, other than by chance."""
+    flat = x.reshape(len(x), -1)
+    codes = copies.codes(flat)
+    seen = np.isin(codes[splits.test], codes[splits.learning])
+    if not seen.any():
+        return None
+    chance = copies.by_chance(flat, None if blocks is None else list(blocks.values()))
+    expected = np.isin(chance[splits.test], chance[splits.learning]).sum()
+    return seen if seen.sum() > 2 * expected else None

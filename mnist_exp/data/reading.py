@@ -30,6 +30,7 @@ class Examples:
     x: "Array | Table"
     labels: Array
     origin: str
+    folders: Array | None = None  # of pictures: each one's subfolder within its class's folder
 
 
 @dataclass
@@ -41,6 +42,7 @@ class Reading:
     label: str | None = None
     id: str | None = None
     decimal: str | None = None
+    validation: Examples | None = None
 
     def files(self) -> list[Examples]:
-        return [self.train, self.test] if self.test else [self.train]
+        return [file for file in (self.train, self.validation, self.test) if file]

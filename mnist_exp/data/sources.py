@@ -31,24 +31,30 @@ def is_table(path: Path) -> bool:
 
 def read(spec: DataSpec, given: Arrays | None = None) -> Reading:
     if given is not None:
-        return _read_given(spec, arrays.name_arrays(given))
+        return _read_given(spec, given)
     if spec.train == ARRAYS:
         raise InputError("This config was trained on arrays. Pass them with `data=` from Python.")
     train = _existing(spec.train)
-    test = _existing(spec.test) if spec.test else None
+    test = _existing(spec.test_path) if spec.test_path else None
     if test and is_table(train) != is_table(test):
         raise InputError(f"{test}: is not the same kind of data as {train}. Use one format.")
     if is_table(train):
         from mnist_exp.data import table_files, tables
 
         return tables.read(table_files.read(train), table_files.read(test) if test else None, spec)
-    reading = _read_numbers(train)
+    reading = _read_numbers(train, validates=spec.validation is None and (spec.folds or 1) == 1)
     if test:
         reading.test = _read_numbers(test, like=np.asarray(reading.train.x).shape[1:]).train
     return reading
 
 
-def _read_given(spec: DataSpec, named: dict[str, object]) -> Reading:
+def _read_given(spec: DataSpec, given: Arrays) -> Reading:
+    if hasattr(given, "columns"):
+        from mnist_exp.data import tables
+        from mnist_exp.portable.cells import Table
+
+        return tables.read(Table.from_frame(given, "data"), None, spec)
+    named = arrays.name_arrays(given)
     if not hasattr(named.get("x_train"), "columns"):
         return arrays.from_arrays(named, "data")
     from mnist_exp.data import tables
@@ -72,7 +78,9 @@ def _existing(source: str) -> Path:
     return path
 
 
-def _read_numbers(path: Path, like: tuple[int, ...] | None = None) -> Reading:
+def _read_numbers(
+    path: Path, like: tuple[int, ...] | None = None, validates: bool = False
+) -> Reading:
     """A test set is read `like` the training examples, whose shape that is."""
     as_test = like is not None
     if path.is_dir():
@@ -80,7 +88,7 @@ def _read_numbers(path: Path, like: tuple[int, ...] | None = None) -> Reading:
             return idx.read_folder(path, as_test)
         from mnist_exp.data import pictures
 
-        return pictures.read_folder(path, like if like and len(like) > 1 else None)
+        return pictures.read_folder(path, like if like and len(like) > 1 else None, validates)
     if path.suffix.lower() == ".npz":
         return arrays.read_npz(path, as_test)
     raise InputError(

@@ -30,12 +30,13 @@ SAMPLE_ROWS = 200
 CLEAR_FRACTION = r"^-?(0\.\d*[1-9]|\d+\.(\d?|\d{3,})[1-9])$"  # not 1.234, which may be thousands
 
 
-def read(path: Path) -> Table:
+def read(path: Path, as_text: bool = False) -> Table:
+    """`as_text` leaves it to the caller to say what the point in `1.234` means."""
     check_size(path, size=path.stat().st_size)
     suffix = path.suffix.lower()
     if suffix in (".parquet", ".pq"):
         return _read_parquet(path)
-    return _read_sheet(path) if suffix in (".xlsx", ".xlsm") else _read_text(path)
+    return _read_sheet(path) if suffix in (".xlsx", ".xlsm") else _read_text(path, as_text)
 
 
 @contextmanager
@@ -90,7 +91,7 @@ def _read_sheet(path: Path) -> Table:
     return table
 
 
-def _read_text(path: Path) -> Table:
+def _read_text(path: Path, as_text: bool) -> Table:
     with (
         _intact(path, "a gzip file", gzip.BadGzipFile, EOFError, zlib.error),
         gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file,
@@ -106,7 +107,7 @@ def _read_text(path: Path) -> Table:
     content = text.encode()
     del text
     grid, rows = _parse(content, separator, _width(sample, separator, path), path)
-    table = _from_grid(grid, rows, str(path))
+    table = _from_grid(grid, rows, str(path), as_text)
     table.comma_is_likely = separator == ";"
     return table
 
@@ -201,7 +202,7 @@ def _mend(grid: Any, rows: Any, odd: dict[int, str], separator: str, path: Path)
     return grid.columns, rows
 
 
-def _from_grid(grid: list[Any], rows: Any, origin: str) -> Table:
+def _from_grid(grid: list[Any], rows: Any, origin: str, as_text: bool = False) -> Table:
     """Drop what is empty and any title, and take the header if there is one."""
     counts, kept = np.zeros(len(rows), np.int32), []
     for column in grid:
@@ -228,7 +229,10 @@ def _from_grid(grid: list[Any], rows: Any, origin: str) -> Table:
             )
     is_whole = body[-1] - body[0] + 1 == len(body)
     columns = [
-        Cells(name, _series(column.slice(body[0], len(body)) if is_whole else column.take(body)))
+        Cells(
+            name,
+            _series(column.slice(body[0], len(body)) if is_whole else column.take(body), as_text),
+        )
         for name, column in zip(names, kept, strict=True)
     ]
     return Table(origin, columns, rows[body], has_header)
@@ -247,9 +251,10 @@ def _is_header(first: list[str], below: Iterator[Any]) -> bool:
     )
 
 
-def _series(column: Any) -> pd.Series:
+def _series(column: Any, as_text: bool) -> pd.Series:
     """Plain numbers are converted at once: as text they take many times the time and memory."""
-    if pc.any(pc.match_substring_regex(column.slice(0, SAMPLE_ROWS), CLEAR_FRACTION)).as_py():
+    sample = column.slice(0, SAMPLE_ROWS)
+    if not as_text and pc.any(pc.match_substring_regex(sample, CLEAR_FRACTION)).as_py():
         with suppress(pa.ArrowInvalid):
             values = pc.cast(pc.if_else(pc.equal(column, ""), None, column), pa.float64())
             return pd.Series(values.to_numpy())

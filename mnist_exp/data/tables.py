@@ -12,7 +12,7 @@ from mnist_exp.arrays import Array
 from mnist_exp.data.reading import Examples, Reading
 from mnist_exp.errors import InputError, UnknownLabel, suggest
 from mnist_exp.portable.cells import Cells, Table, column_key
-from mnist_exp.spec.sweep import DataSpec
+from mnist_exp.spec.sweep import NONE, DataSpec
 from mnist_exp.text import plural
 
 LABEL_NAMES = ("label", "labels", "target", "class", "y", "outcome", "species", "diagnosis")
@@ -25,15 +25,18 @@ PIXELS = 64  # a headerless table with at least so many byte columns has its lab
 def read(train: Table, test: Table | None, spec: DataSpec) -> Reading:
     for table in filter(None, (train, test)):
         table.decimal = spec.decimal or table.decimal
-    ignored = {_named(train, name, "ignore").name for name in spec.ignore}
+    ignored = {named(train, name, "ignore").name for name in spec.ignore}
     finds_ids = (spec.id or "").lower() != "none"
-    ids = [_named(train, spec.id, "id")] if spec.id and finds_ids else []
+    ids = [named(train, spec.id, "id")] if spec.id and finds_ids else []
     left_out = dict.fromkeys(ignored, "left out: listed under `ignore`")
     left_out |= {column.name: "left out: the id" for column in ids}
     free = [column for column in train.columns if column.name not in left_out]
-    label = _named(train, spec.label, "label") if spec.label else _obvious_label(train, free)
+    label = named(train, spec.label, "label") if spec.label else _obvious_label(train, free)
     notes = [*train.notes, *([] if spec.label else [f"The label is the column `{label.name}`."])]
-    for column in (column for column in free if column is not label and finds_ids):
+    declared = {named(train, name, "types").name for name in spec.types or ()}
+    if spec.time not in (None, NONE):
+        declared.add(named(train, str(spec.time), "time").name)
+    for column in (c for c in free if c is not label and finds_ids and c.name not in declared):
         if reason := _why_an_id(column):
             ids.append(column)
             left_out[column.name] = f"left out: {reason}"
@@ -46,9 +49,9 @@ def read(train: Table, test: Table | None, spec: DataSpec) -> Reading:
         )
 
     features = replace(train, columns=[c for c in train.columns if c.name not in left_out])
-    train.decimal = train.decimal or features.proven_decimal
+    decimal = train.likely_decimal = train.decimal or features.proven_decimal
     if test:
-        test.decimal = test.decimal or train.decimal
+        test.likely_decimal = test.proven_decimal or decimal
 
     def examples(table: Table) -> Examples:
         return Examples(table, _labels(table, label.name), table.origin)
@@ -57,23 +60,23 @@ def read(train: Table, test: Table | None, spec: DataSpec) -> Reading:
     named_ids = sorted(ids, key=lambda column: bool(ROW_NUMBER.fullmatch(column_key(column.name))))
     id_name = named_ids[0].name if ids else None
     files = examples(train), examples(test) if test else None
-    return Reading(*files, notes, columns, label.name, id_name, train.decimal)
+    return Reading(*files, notes, columns, label.name, id_name, decimal)
 
 
-def read_frames(named: dict[str, Any], spec: DataSpec) -> Reading:
+def read_frames(arrays: dict[str, Any], spec: DataSpec) -> Reading:
     """pandas frames from Python, with their labels apart."""
 
     def table(part: str) -> Table:
-        x, y = pd.DataFrame(named[f"x_{part}"]), np.ravel(np.asarray(named.get(f"y_{part}", ())))
+        x, y = pd.DataFrame(arrays[f"x_{part}"]), np.ravel(np.asarray(arrays.get(f"y_{part}", ())))
         if len(x) != len(y):
             raise InputError(f"data: x_{part} has {len(x):,} rows, but y_{part} has {len(y):,}.")
         return Table.from_frame(x.assign(**{"(label)": y}), f"data, x_{part}")
 
-    test = table("test") if "x_test" in named else None
+    test = table("test") if "x_test" in arrays else None
     return read(table("train"), test, replace(spec, label="(label)"))
 
 
-def _named(table: Table, name: str, key: str) -> Cells:
+def named(table: Table, name: str, key: str) -> Cells:
     column = table.find(name)
     if column is None:
         remedy = suggest(name, (each.name for each in table.columns))
@@ -91,11 +94,11 @@ def _obvious_label(table: Table, columns: list[Cells]) -> Cells:
         )
     stem = column_key(Path(table.origin).name.partition(".")[0])
     for names in (LABEL_NAMES[:3], (stem, f"{stem}ed", f"is_{stem}"), LABEL_NAMES):
-        named = [column for column in columns if column_key(column.name) in names]
-        if len(named) != 1:
+        matches = [column for column in columns if column_key(column.name) in names]
+        if len(matches) != 1:
             continue
-        if names == LABEL_NAMES[:3] or named[0] is columns[-1] or _has_few_values(named[0]):
-            return named[0]
+        if names == LABEL_NAMES[:3] or matches[0] is columns[-1] or _has_few_values(matches[0]):
+            return matches[0]
     if len(columns) > PIXELS and all(column.values.dtype == np.uint8 for column in columns[1:]):
         # The label is at the end where small numbers are spread evenly; a corner pixel is blank.
         ends = [c for c in (columns[0], columns[-1]) if _has_few_values(c) and _top_share(c) < 0.8]
@@ -125,10 +128,15 @@ def _top_share(column: Cells) -> float:
     return float(np.bincount(column.codes).max() / len(column.codes))
 
 
+def name_key(column: Cells) -> str:
+    """With `customerID` as `customer_id`."""
+    return column_key(re.sub(r"(?<=[a-z])(?=I[dD]$|No$|Number$)", "_", column.name))
+
+
 def _why_an_id(column: Cells) -> str | None:
     if column.has_fractions:
         return None
-    key = column_key(re.sub(r"(?<=[a-z])(?=I[dD]$|No$|Number$)", "_", column.name))
+    key = name_key(column)
     if key.startswith(("unnamed:", "_index_level")) and column.is_number.all():
         return "it has no name, so it is taken for a row number"
     if column.values.dtype == np.uint8 and len(column.values) > 600:

@@ -1,7 +1,7 @@
 """New examples for a trained model, put through the preprocessing in its inputs.json."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -21,9 +21,11 @@ class Batch:
     x: Array  # (examples, inputs)
     id_name: str | None = None
     ids: list[str] | None = None
+    notes: list[str] = field(default_factory=list)
+    errors: dict[int, str] = field(default_factory=dict)  # by row: why it has no prediction
 
 
-def read(paths: list[Path], inputs: Inputs) -> Batch:
+def read(paths: list[Path], inputs: Inputs, force: bool = False) -> Batch:
     for path in paths:
         if not path.exists():
             raise InputError(f"{path}: no such file or folder.")
@@ -35,7 +37,8 @@ def read(paths: list[Path], inputs: Inputs) -> Batch:
     if sources.is_table(path):
         from mnist_exp.data import table_files
 
-        return _table(table_files.read(path), inputs)
+        is_grouped = any(isinstance(c, NumberColumn) and c.is_grouped for c in inputs.columns or ())
+        return _table(table_files.read(path, as_text=is_grouped), inputs, force)
     if path.suffix.lower() in (".npy", ".npz"):
         found = arrays.read_numpy(path)
         name = next((n for n in ("x", "x_test") if n in found), next(iter(found), ""))
@@ -49,13 +52,13 @@ def read(paths: list[Path], inputs: Inputs) -> Batch:
     )
 
 
-def from_python(x: Any, inputs: Inputs) -> Batch:
+def from_python(x: Any, inputs: Inputs, force: bool = False) -> Batch:
     """A pandas frame, or an array."""
     if not hasattr(x, "columns"):
         return Batch(_rows(np.asarray(x), inputs, "x"))
     from mnist_exp.portable.cells import Table
 
-    return _table(Table.from_frame(x, "x"), inputs)
+    return _table(Table.from_frame(x, "x"), inputs, force)
 
 
 def _pictures(paths: list[Path], inputs: Inputs) -> Batch:
@@ -71,16 +74,22 @@ def _pictures(paths: list[Path], inputs: Inputs) -> Batch:
             "This model did not learn from 8-bit images, so it cannot label picture files. "
             "Give it rows or arrays like its training data."
         )
-    return Batch(
-        np.stack([reframing.as_input(file, inputs) for file in files]), "file", [*files.values()]
-    )
+    x, errors = np.zeros((len(files), inputs.size), np.uint8), {}
+    for row, file in enumerate(files):
+        try:
+            x[row] = reframing.as_input(file, inputs)
+        except InputError as error:
+            errors[row] = str(error)
+    if len(errors) == len(files):
+        raise InputError(errors[0])
+    return Batch(x, "file", [*files.values()], [*errors.values()], errors)
 
 
 @sources.cell_errors()
-def _table(table: "Table", inputs: Inputs) -> Batch:
-    from mnist_exp.portable import encoding
+def _table(table: "Table", inputs: Inputs, force: bool) -> Batch:
+    from mnist_exp.portable import encoding, screening
 
-    table.decimal = table.decimal or inputs.decimal
+    table.likely_decimal, notes = table.proven_decimal or inputs.decimal, []
     id_column = table.find(inputs.id or "id")
     columns = inputs.columns
     if columns and (table.has_header or not inputs.image):
@@ -88,6 +97,7 @@ def _table(table: "Table", inputs: Inputs) -> Batch:
             table = table.renamed([column.name for column in columns])
             id_column = None
         x = encoding.encode(table, columns)
+        notes = screening.screen(table, inputs, force) if inputs.is_table else []
     else:  # the model knows places, not names
         labelled = table.find("label") if table.has_header else None
         cells = [each for each in table.columns if each is not id_column and each is not labelled]
@@ -97,8 +107,8 @@ def _table(table: "Table", inputs: Inputs) -> Batch:
         numbers = np.stack([table.numbers(each) for each in cells], 1)
         x = _rows(numbers, inputs, table.origin)
     if id_column is None:
-        return Batch(x)
-    return Batch(x, id_column.name, id_column.texts.to_numpy()[id_column.codes].tolist())
+        return Batch(x, notes=notes)
+    return Batch(x, id_column.name, id_column.texts.to_numpy()[id_column.codes].tolist(), notes)
 
 
 def _rows(array: Array, inputs: Inputs, path: object) -> Array:

@@ -9,16 +9,18 @@ from mnist_exp.errors import Error
 from mnist_exp.spec.document import dump
 from mnist_exp.spec.sweep import FILE_FORMAT
 from mnist_exp.store.history import History
-from mnist_exp.store.records import Run, Sweep, test_name
+from mnist_exp.store.records import Result, Run, Sweep, test_name
 
 WHAT_WEIGHTS_DEPEND_ON = ("processor", "tensorflow", "numpy", "mnist-exp")
 CAUSES = ("data_hash", *WHAT_WEIGHTS_DEPEND_ON)  # they may explain a difference, but are none
 
 
-def _results(run: Run) -> dict[str, Any]:
+def _results(run: Run, result: Result | None) -> dict[str, Any]:
+    """With a result, the weights are those of its model, which may be a refit."""
     if run.outcome is None:
         return {}
-    return run.outcome.scores | run.test | {"weights_hash": run.outcome.weights_hash}
+    weights_hash = (result.predictor if result else run.outcome).weights_hash
+    return run.outcome.scores | run.test | {"weights_hash": weights_hash}
 
 
 def _causes(sweep: Sweep, origin: Mapping[str, str]) -> dict[str, str]:
@@ -26,10 +28,10 @@ def _causes(sweep: Sweep, origin: Mapping[str, str]) -> dict[str, str]:
 
 
 def run_config(
-    sweep: Sweep, run: Run, suffix: str | None = None, origin: Mapping[str, str] | None = None
+    sweep: Sweep, run: Run, suffix: str | None = None, result: Result | None = None
 ) -> str:
     shown = sweep.metric, test_name(sweep.metric), "val_accuracy", "test_accuracy", "weights_hash"
-    results = {key: value for key, value in _results(run).items() if key in shown}
+    results = {key: value for key, value in _results(run, result).items() if key in shown}
     return dump(
         {
             "format": FILE_FORMAT,
@@ -37,8 +39,9 @@ def run_config(
             "data": sweep.data.source,
             "metric": sweep.metric,
             "seed": run.seed,
+            **({"refit": False} | (result.settings if result else {})),
             "params": dict(run.config),
-            "expect": results | _causes(sweep, origin or sweep.origin),
+            "expect": results | _causes(sweep, (result or sweep).origin),
         }
     )
 
@@ -54,7 +57,7 @@ def best(history: History) -> str:
         heading = "# `mnist-exp train` on this file gives the exported model again.\n"
     else:
         heading = f"# Provisional: trial {run.trial} is the best so far, not confirmed or tested.\n"
-    return heading + run_config(history.sweep, run, "best", result.origin if result else None)
+    return heading + run_config(history.sweep, run, "best", result)
 
 
 @dataclass(frozen=True)
@@ -63,9 +66,11 @@ class Comparison:
     differences: list[str]
 
 
-def compare(expected: Mapping[str, str], sweep: Sweep, run: Run) -> Comparison:
+def compare(
+    expected: Mapping[str, str], sweep: Sweep, run: Run, result: Result | None = None
+) -> Comparison:
     """A file's `expect` against the run that was just trained from it."""
-    found = _results(run) | _causes(sweep, sweep.origin)
+    found = _results(run, result) | _causes(sweep, sweep.origin)
     was_tested = bool(run.test)
     wanted = {k: v for k, v in expected.items() if was_tested or not k.startswith("test_")}
     differing = [key for key, value in wanted.items() if not _is_same(found.get(key), value)]

@@ -1,7 +1,7 @@
 """A table's cells, and their meaning as numbers, dates or words however they were typed."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -116,7 +116,8 @@ class Table:
     columns: list[Cells]
     rows: Any  # each row's number in the file
     has_header: bool = True
-    decimal: str | None = None  # as the user or the training file gives it
+    decimal: str | None = None  # as the user or the file's format declares it
+    likely_decimal: str | None = None  # that of other columns, or of the training file
     comma_is_likely: bool = False  # semicolons separate the cells
     notes: list[str] = field(default_factory=list)
 
@@ -161,71 +162,92 @@ class Table:
         marks = {column.decimal for column in self.columns} - {None}
         return marks.pop() if len(marks) == 1 else None
 
-    def numbers(self, column: Cells) -> Any:
-        """Per row, with NaN in the gaps."""
+    def numbers(self, column: Cells, missing: Sequence[str] = ()) -> Any:
+        """Per row, with NaN in the gaps. The decimal mark is found from the table itself."""
+        if not column.is_typed:
+            return self.checked(column, column.readings[self.decimal_of(column)], missing)
+        values = column.values.to_numpy(float, na_value=np.nan)
+        if (np.abs(values) > 1e38).any():
+            huge = ~(pd.to_numeric(column.texts, errors="coerce").abs().fillna(0) <= 1e38)
+            raise self.error(column, huge.to_numpy(), "is too large. Correct or empty it.")
+        return values
+
+    def decimal_of(self, column: Cells) -> str:
         if column.is_typed:
-            values = column.values.to_numpy(float, na_value=np.nan)
-            if (np.abs(values) > 1e38).any():
-                huge = ~(pd.to_numeric(column.texts, errors="coerce").abs().fillna(0) <= 1e38)
-                raise self.error(column, huge.to_numpy(), "is too large. Correct or empty it.")
-            return values
+            return "point"
         point, comma = column.readings["point"], column.readings["comma"]
         unclear = np.isfinite(point) & np.isfinite(comma) & (point != comma)
-        decimal = column.decimal or (unclear.any() and (self.proven_decimal or self.decimal))
-        if (
-            not decimal
-            and unclear.any()
-            and (self.comma_is_likely or column.texts[unclear].str.contains(",").any())
-        ):
+        decimal = column.decimal or self.decimal
+        decimal = decimal or (self.likely_decimal or self.proven_decimal if unclear.any() else None)
+        has_doubt = self.comma_is_likely or column.texts[unclear].str.contains(",").any()
+        if not decimal and unclear.any() and has_doubt:
             raise self.error(
                 column,
                 unclear,
                 "may have a decimal mark or a thousands mark. "
                 "Set `data.decimal` to `point` or `comma`, or remove the thousands marks.",
             )
-        values = column.readings[decimal or "point"]
-        if (stray := ~(np.abs(values) <= 1e38) & ~column.is_gap).any():
+        return decimal or self.likely_decimal or "point"
+
+    def checked(self, column: Cells, values: Any, missing: Sequence[str] = ()) -> Any:
+        """From a value per distinct text to one per row, if each is a number or a gap."""
+        is_gap = column.is_gap | column.words.isin(missing).to_numpy()
+        if (stray := ~(np.abs(values) <= 1e38) & ~is_gap).any():
             raise self.error(
                 column,
                 stray,
                 "is not a number like the others in the column. "
                 "Correct it, empty the cell, or list the column under `data.ignore`.",
             )
-        return values[column.codes]
+        return np.where(is_gap, np.nan, values)[column.codes]
 
-    def day_comes_first(self, column: Cells, known: bool | None) -> bool | None:
-        """For dates such as 01/02/2024: what the column proves, else what is `known`."""
-        parts = column.texts.str.extract(DAY_AND_MONTH)
-        first, second = parts[0].astype(float), parts[2].astype(float)
+    def day_comes_first(self, column: Cells) -> bool | None:
+        """For dates such as 01/02/2024: what the column proves."""
+        first, mark, second = _day_and_month(column)
         if (first > 12).any() or (second > 12).any():
             return bool((first > 12).sum() >= (second > 12).sum())
-        if (parts[1] == ".").any():
-            return True
-        unclear = (first.notna() & (first != second)).to_numpy()
-        if known is None and unclear.any():
-            problem = "may have the day or the month first. Write the dates as 2024-01-31."
-            raise self.error(column, unclear, problem)
-        return known
+        return True if (mark == ".").any() else None
 
-    def days(self, column: Cells, day_first: bool | None) -> Any:
-        """Per row, days since 1970, with NaN in the gaps."""
-        is_day_first = self.day_comes_first(column, day_first)
+    def days(self, column: Cells, day_first: bool | None, missing: Sequence[str] = ()) -> Any:
+        """Per row, days since 1970, with NaN in the gaps. No date depends on the other rows."""
+        first, mark, second = _day_and_month(column)
+        is_day_first = (first > 12) | ((mark == ".") & (second <= 12))
+        is_sure = is_day_first | (second > 12) | (first == second) | first.isna()
+        if day_first is None:
+            unclear, problem = ~is_sure, "may have the day or the month first"
+        else:
+            unclear = (second if day_first else first).gt(12) & (mark != ".")
+            problem = f"does not have the {'day' if day_first else 'month'} first, as others do"
+            is_day_first |= ~is_sure & day_first
+        if unclear.any():
+            remedy = "Write the dates as 2024-01-31."
+            raise self.error(column, unclear.to_numpy(), f"{problem}. {remedy}")
         # Put year first, so that the parser has nothing to guess.
-        order = r"\4-\3-\1" if is_day_first else r"\4-\1-\3"
         texts = column.texts.str.replace(
             r"^(\d{1,2}[-/.]\d{1,2}[-/.])([0-6]\d)\b", r"\g<1>20\2", regex=True
         )
         texts = texts.str.replace(
             r"^(\d{1,2}[-/.]\d{1,2}[-/.])([7-9]\d)\b", r"\g<1>19\2", regex=True
         )
-        texts = texts.str.replace(r"^(\d{1,2})([-/.])(\d{1,2})[-/.](\d{4})", order, regex=True)
+        pattern = r"^(\d{1,2})[-/.](\d{1,2})[-/.](\d{4})"
+        as_day_first = texts.str.replace(pattern, r"\3-\2-\1", regex=True)
+        texts = as_day_first.where(
+            is_day_first, texts.str.replace(pattern, r"\3-\1-\2", regex=True)
+        )
         dates = pd.to_datetime(
             texts.where(column.is_date), format="mixed", errors="coerce", utc=True
         )
         days = ((dates - pd.Timestamp(0, tz="UTC").as_unit("s")) / pd.Timedelta(days=1)).to_numpy(
             float
         )
-        if (stray := np.isnan(days) & ~column.is_gap).any():
+        is_gap = column.is_gap | column.words.isin(missing).to_numpy()
+        if (stray := np.isnan(days) & ~is_gap).any():
             problem = "is not a date like the others in the column. Correct it, or empty the cell."
             raise self.error(column, stray, problem)
-        return days[column.codes]
+        return np.where(is_gap, np.nan, days)[column.codes]
+
+
+def _day_and_month(column: Cells) -> tuple[pd.Series, pd.Series, pd.Series]:
+    """Per distinct text such as 01/02/2024: the first number, the mark, and the second number."""
+    parts = column.texts.str.extract(DAY_AND_MONTH)
+    return parts[0].astype(float), parts[1], parts[2].astype(float)

@@ -3,35 +3,40 @@
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
+from . import values
 from .cells import Table
-from .predictor import CategoryColumn, Column, DateColumn
+from .predictor import CategoryColumn, Column
 
 
 def width(column: Column) -> int:
     return len(column.values) if isinstance(column, CategoryColumn) else 1 + int(column.flag)
 
 
+def blocks(columns: list[Column]) -> list[slice]:
+    """Where each column's inputs lie."""
+    ends = np.cumsum([width(column) for column in columns]).tolist()
+    return [slice(end - width(column), end) for column, end in zip(columns, ends, strict=True)]
+
+
 def encode(table: Table, columns: list[Column], dtype: Any = np.float32) -> Any:
     table.require(column.name for column in columns)
     # Filled column by column, so that is how it lies in memory.
     x = np.zeros((sum(map(width, columns)), len(table.rows)), dtype)
-    start = 0
-    for column in columns:
+    for column, block in zip(columns, blocks(columns), strict=True):
         cells = table.find(column.name)
         assert cells is not None
-        if isinstance(column, CategoryColumn):  # a value that is not listed sets no input
-            places = pd.Index(column.values).get_indexer(cells.words)[cells.codes]
-            x[start + places[places >= 0], np.flatnonzero(places >= 0)] = 1
+        inputs = x[block]
+        if isinstance(column, CategoryColumn):
+            places = values.places(cells, column)
+            is_known = places != values.UNKNOWN
+            inputs[places[is_known], np.flatnonzero(is_known)] = 1
+            if column.shares:
+                inputs[:, ~is_known] = np.array(column.shares)[:, None]
         else:
-            if isinstance(column, DateColumn):
-                values = table.days(cells, column.day_first)
-            else:
-                values = table.numbers(cells)
-            gaps = np.isnan(values)
-            x[start] = np.where(gaps, column.fill, values) - column.origin
+            numbers = values.measurements(table, cells, column)
+            gaps = np.isnan(numbers)
+            inputs[0] = np.where(gaps, column.fill, numbers) - column.origin
             if column.flag:
-                x[start + 1] = gaps
-        start += width(column)
+                inputs[1] = gaps
     return x.T

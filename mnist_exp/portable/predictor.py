@@ -15,15 +15,29 @@ class NumberColumn(Struct, frozen=True, tag_field="kind", tag="number"):
     origin: float  # taken off each value, where float32 would lose the differences
     fill: float  # stands in for a gap
     flag: bool  # whether a second input marks the gaps
+    missing: list[str] = []  # markers of gaps, such as -999
+    # What training saw. None where that was not recorded.
+    gap_share: float | None = None
+    low: float | None = None
+    high: float | None = None
+    decimal: str | None = None
+    is_grouped: bool = False  # whether it had thousands marks
+    is_whole: bool = False
 
 
 class DateColumn(NumberColumn, frozen=True, tag="date"):
-    day_first: bool | None  # for 01/02/2024; None where training had no such date
+    day_first: bool | None = None  # for 01/02/2024; None where training had no such date
 
 
 class CategoryColumn(Struct, frozen=True, tag_field="kind", tag="category"):
     name: str
     values: list[str]  # an input for each
+    missing: list[str] = []
+    # An unknown value is each of the known ones at its share, so that it tips no prediction.
+    # With no shares it sets no input, as the rare values did in training.
+    shares: list[float] = []
+    gap_share: float | None = None
+    other_share: float = 0.0  # of training rows with a value that is not listed
 
 
 Column = NumberColumn | DateColumn | CategoryColumn
@@ -45,7 +59,9 @@ class Inputs(Struct, frozen=True, kw_only=True):
 
     task: TaskName
     classes: list[str]  # empty for regression
+    positive: int | None = None  # of two classes
     label: str | None = None
+    time: str | None = None
     id: str | None = None
     header: list[str] = []  # every column of the training table, in order
     decimal: str | None = None
@@ -63,9 +79,10 @@ class Inputs(Struct, frozen=True, kw_only=True):
 
 
 class Temperature(Struct, frozen=True, tag_field="kind", tag="temperature"):
-    """Probabilities are the softmax of the raw outputs over this."""
+    """Probabilities are the softmax of the raw outputs over this, plus each class's offset."""
 
     temperature: float
+    offsets: list[float] = []
 
 
 class TargetScale(Struct, frozen=True, tag_field="kind", tag="standard"):
@@ -85,21 +102,35 @@ class LogScale(TargetScale, frozen=True, tag="log"):
 Calibration = Temperature | TargetScale | LogScale
 
 
+class Decision(Struct, frozen=True):
+    """From probabilities to a label. With neither field, it is the likeliest class."""
+
+    shares: list[float] = []  # the likeliest after dividing by these
+    threshold: float | None = None  # the positive class, from this probability up
+
+
 class Predictor(Inputs, frozen=True, kw_only=True):
     """model.keras applies the weights and the calibration. The rest is applied from here."""
 
     format: int = FORMAT
     calibration: Calibration | None = None
+    decision: Decision = Decision()
     weights_hash: str = ""
     model_sha256: str = ""  # of model.keras
 
     @classmethod
     def of(
-        cls, inputs: Inputs, calibration: Calibration, weights_hash: str, model: bytes
+        cls,
+        inputs: Inputs,
+        calibration: Calibration,
+        decision: Decision,
+        weights_hash: str,
+        model: bytes,
     ) -> "Predictor":
         return cls(
             **{name: getattr(inputs, name) for name in Inputs.__struct_fields__},
             calibration=calibration,
+            decision=decision,
             weights_hash=weights_hash,
             model_sha256=hashlib.sha256(model).hexdigest(),
         )

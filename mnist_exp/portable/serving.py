@@ -1,12 +1,14 @@
 """Running model.keras, and the model behind `mlflow.pyfunc.load_model`."""
 
+import sys
 from pathlib import Path
 from typing import Any
 
 import msgspec
 import numpy as np
 
-from .predictor import Predictor
+from . import CellError
+from .predictor import Decision, Predictor
 
 ROWS_AT_A_TIME = 4096
 
@@ -27,11 +29,21 @@ def run_network(network: Any, x: Any) -> Any:
     return np.concatenate([keras.ops.convert_to_numpy(network(chunk)) for chunk in chunks])
 
 
+def decide(probabilities: Any, decision: Decision, positive: int | None) -> Any:
+    """Each example's class index."""
+    if decision.threshold is not None and positive is not None:
+        return np.where(probabilities[:, positive] >= decision.threshold, positive, 1 - positive)
+    if decision.shares:
+        return (probabilities / np.array(decision.shares)).argmax(1)
+    return probabilities.argmax(1)
+
+
 def answers(predictor: Predictor, predictions: Any) -> dict[str, Any]:
     """The columns that users get, from what the network gave."""
     if predictor.task == "regression":
         return {"prediction": predictions[:, 0]}
-    labels = np.array(predictor.classes, object)[predictions.argmax(1)]
+    chosen = decide(predictions, predictor.decision, predictor.positive)
+    labels = np.array(predictor.classes, object)[chosen]
     names = (f"p_{name}" for name in predictor.classes)
     return {"label": labels, **dict(zip(names, predictions.T, strict=True))}
 
@@ -42,20 +54,29 @@ class Served:
         self.network = load_network(folder / "model.keras")
 
     def predict(self, model_input: Any, params: Any = None) -> Any:
+        from mlflow.exceptions import MlflowException
+
+        try:
+            return self._predict(model_input, force=bool((params or {}).get("force")))
+        except CellError as error:  # a server passes on the message of its own errors only
+            raise MlflowException.invalid_parameter_value(str(error)) from None
+
+    def _predict(self, model_input: Any, force: bool) -> Any:
         import pandas as pd
 
         from .cells import Table
         from .encoding import encode
+        from .screening import screen
 
-        predictor = self.predictor
+        predictor, x = self.predictor, model_input
         if predictor.columns and predictor.is_table:
             table = Table.from_frame(model_input, "the input")
-            table.decimal = predictor.decimal
-            model_input = encode(table, predictor.columns)
-        predictions = run_network(self.network, np.asarray(model_input))
-        if predictor.task == "classification":
-            return predictions
-        return pd.DataFrame(answers(predictor, predictions))
+            table.likely_decimal = predictor.decimal
+            x = encode(table, predictor.columns)
+            for note in screen(table, predictor, force):
+                print(note, file=sys.stderr)
+        predictions = run_network(self.network, np.asarray(x))
+        return pd.DataFrame(answers(predictor, predictions), getattr(model_input, "index", None))
 
 
 def _load_pyfunc(path: str) -> Served:

@@ -25,6 +25,7 @@ from mnist_exp.processes.wire import receive, send
 
 T = TypeVar("T")
 START_ATTEMPTS = 3
+ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}  # the cores are for training
 BOOT = (
     "import json, sys; sys.path[:] = json.loads(sys.argv.pop(1)); "
     "from mnist_exp.processes.host import main; main()"

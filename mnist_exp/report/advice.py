@@ -112,6 +112,6 @@ def _too_close(history: History, run: Run) -> Iterator[str]:
         yield (
             f"Trials {', '.join(map(str, close[:-1]))} and {close[-1]} are too close to tell "
             f"apart: they lie within {show_score(noise(run))}, the standard error on "
-            f"{history.sweep.data.sizes['validation']:,} validation examples. Take the smallest, "
-            "or raise data.validation in a new sweep."
+            f"{history.sweep.data.scored_rows:,} validation examples. Take the smallest, "
+            "or add data."
         )

@@ -3,13 +3,12 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from mnist_exp.errors import Error
-from mnist_exp.processes.pool import Pool
+from mnist_exp.errors import Error, last_line
+from mnist_exp.processes.pool import ONE_THREAD, Pool
 from mnist_exp.store.history import History
 
 # Optuna's importance module loads these if it can, for a second, though PED-ANOVA needs neither.
 UNUSED = ("sklearn", "scipy")
-ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 PATIENCE_SECONDS = 600
 
 
@@ -34,8 +33,7 @@ class Artist:
         try:
             return self.start().submit(_draw, history, saved_model).result(PATIENCE_SECONDS)
         except (Error, RuntimeError, MemoryError, OSError) as error:  # all that a pool passes on
-            cause = (str(error).strip().splitlines() or [type(error).__name__])[-1]
-            note(f"The report could not be drawn ({cause}). `export -o` tries again.")
+            note(f"The report could not be drawn ({last_line(error)}). `export -o` tries again.")
             return None
 
     def close(self) -> None:

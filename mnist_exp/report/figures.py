@@ -13,7 +13,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormat
 from mnist_exp.spec.params import brief
 from mnist_exp.store.history import History
 from mnist_exp.store.records import Run
-from mnist_exp.tasks.errors import Residuals
+from mnist_exp.tasks.errors import Confusion, Residuals
 from mnist_exp.tasks.metrics import Metric
 from mnist_exp.text import show_score
 
@@ -273,6 +273,30 @@ def residuals(points: Residuals) -> Figure:
     for axes, which in ((left, "x"), (left, "y"), (right, "x")):
         axes.locator_params(which, nbins=5)
         _log(axes, which, np.array(ends), span_from=30)
+    return figure
+
+
+def probabilities(errors: Confusion, positive: int | None, threshold: float | None) -> Figure:
+    """The reliability plot and, for two classes, precision against recall."""
+    figure, panels = _panels(1, 2, 4, [])
+    assert errors.reliability is not None
+    panels[0].plot((0, 1), (0, 1), color=GREY, lw=1)
+    panels[0].plot(errors.reliability.x, errors.reliability.y, "o-", color=BLUE, ms=4)
+    of_what = "the chosen class" if positive is None else "the positive class"
+    panels[0].set(
+        xlabel=f"probability of {of_what}", ylabel="how often it came true", title="Reliability"
+    )
+    panels[1].set_visible(errors.precision_recall is not None)
+    if errors.precision_recall and positive is not None:
+        counts = np.array(errors.counts)
+        hits = counts[positive, positive]
+        chosen = hits / max(1, counts[positive].sum()), hits / max(1, counts[:, positive].sum())
+        label = "the decision rule" if threshold is None else f"threshold {threshold:.3g}"
+        panels[1].plot(errors.precision_recall.x, errors.precision_recall.y, color=BLUE)
+        panels[1].plot(*chosen, ls="", label=label, **MARKS["winner"])
+        panels[1].set(xlabel="recall", ylabel="precision", title="Precision and recall")
+        panels[1].set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.04))
+        panels[1].legend(loc="lower left")
     return figure
 
 

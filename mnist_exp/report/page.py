@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from mnist_exp.exports import configs, tables
+from mnist_exp.portable.predictor import Predictor
 from mnist_exp.report import advice, figures
 from mnist_exp.spec.params import brief
 from mnist_exp.store.history import History, by_last_score
@@ -37,6 +38,9 @@ def render(history: History, saved_model: bytes | None, importance: dict[str, fl
         charts = _charts(history, run, smallest, importance)
         if isinstance(errors, Residuals):
             charts["residuals"] = _chart(figures.residuals(errors))
+        if result and isinstance(errors, Confusion) and errors.reliability:
+            rule = result.predictor.positive, _threshold(result.predictor)
+            charts["probabilities"] = _chart(figures.probabilities(errors, *rule))
         confusion = _confusion(history, errors) if isinstance(errors, Confusion) else None
     columns, rows = tables.trial_rows(history)
     judged = by_last_score(history.trials(), sweep.goal)
@@ -93,6 +97,14 @@ def _charts(
     return {name: _chart(figure) for name, figure in charts.items() if figure}
 
 
+def _threshold(predictor: Predictor) -> float | None:
+    """The probability of the positive class from which it is chosen, by whichever rule."""
+    decision, positive = predictor.decision, predictor.positive
+    if positive is None or decision.threshold is not None:
+        return decision.threshold
+    return decision.shares[positive] if decision.shares else 0.5
+
+
 def _confusion(history: History, errors: Confusion) -> dict[str, Any]:
     inputs = history.sweep.data.inputs
     names, counts = inputs.classes, np.array(errors.counts)
@@ -101,6 +113,17 @@ def _confusion(history: History, errors: Confusion) -> dict[str, Any]:
     is_small = len(names) <= CLASSES_IN_A_TABLE
     return {
         "names": names,
+        "classes": [
+            {
+                "name": name,
+                "count": int(true),
+                "precision": hits / guessed if guessed else None,
+                "recall": hits / true if true else None,
+            }
+            for name, hits, true, guessed in zip(
+                names, counts.diagonal(), counts.sum(1), counts.sum(0), strict=True
+            )
+        ],
         "counts": errors.counts if is_small else None,
         "worst": max(1, int(wrong.max())),
         "chart": None if is_small else _chart(figures.confusion(counts)),

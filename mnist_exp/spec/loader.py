@@ -1,6 +1,7 @@
 """Find a sweep file, apply the options to it, and check every key."""
 
 import os
+import re
 import unicodedata
 from collections.abc import Mapping
 from dataclasses import replace
@@ -13,16 +14,18 @@ from mnist_exp.errors import InputError, suggest
 from mnist_exp.spec import document, ranges
 from mnist_exp.spec.document import Node
 from mnist_exp.spec.params import Params, aliases
-from mnist_exp.spec.rules import FLAGS, Number, Word, read_duration
+from mnist_exp.spec.rules import FLAGS, Flag, Number, Word, read_duration
 from mnist_exp.spec.space import Space, read_space, read_start
 from mnist_exp.spec.sweep import (
     ARRAYS,
     FILE_FORMAT,
     MAX_TRIALS,
     NAMED_DATA,
+    NONE,
     Confirm,
     DataSpec,
     Spec,
+    Threshold,
 )
 
 Source = str | os.PathLike[str] | Mapping[str, Any]
@@ -31,7 +34,7 @@ MAX_NAME = 200
 SEED = Number(0, 2**32 - 1, whole=True)
 KEYS = (
     *("name", "data", "trials", "seed", "params", "sampler", "pruner", "min_epochs", "metric"),
-    *("confirm", "start_from", "timeout", "expect", "format"),
+    *("confirm", "start_from", "timeout", "refit", "threshold", "expect", "format"),
 )
 HINTS = (
     dict.fromkeys(("parameters", "hyperparameters", "search_space", "space"), "Write `params`.")
@@ -43,7 +46,7 @@ HINTS = (
     | dict.fromkeys(("objective", "direction"), "Write `metric`, which knows its direction.")
     | dict.fromkeys(("program", "command"), "Remove it: the training program is built in.")
     | dict.fromkeys(("study_name", "project"), "Write `name`.")
-    | dict.fromkeys(("label", "task", "test", "validation", "ignore"), "Move it under `data`.")
+    | dict.fromkeys(DataSpec.__annotations__, "Move it under `data`.")
     | {"dataset": "Write `data`.", "workers": "Pass it as an option: --workers."}
 )
 SAMPLER = Word(("tpe", "random", "grid"), {"bayes": "tpe", "bayesian": "tpe"})
@@ -124,13 +127,18 @@ def _override(root: Node, key: str, value: Node) -> Node:
     path = key.lower().split(".")
     if path == ["data"] and not isinstance(value.value, dict):
         path = ["data", "train"]
-    if path in (["data", "train"], ["data", "test"]):
+    if path == ["data", "train"] or (path == ["data", "test"] and not _is_test_size(value)):
         value = replace(value, value=_locate(value.text("a name or a path"), Path.cwd()))
     root = document.with_value(root, path, value)
     other = {"params.epochs": "steps", "params.steps": "epochs"}.get(".".join(path))
     if other:
         root.mapping()["params"].mapping().pop(other, None)
     return root
+
+
+def _is_test_size(node: Node) -> bool:
+    text = node.text("a path, a share or `none`").lower()
+    return text in (NONE, "false") or re.fullmatch(r"[\d.]+(e-\d+)?", text) is not None
 
 
 def _locate(text: str, folder: Path) -> str:
@@ -162,6 +170,7 @@ def _read(root: Node, params: Params, stem: str, folder: Path) -> Spec:
     if sampler == "grid":
         points = _grid_size(space, node("sampler"))
         trials = min(points, trials) if trials and "trials" in fields else points
+    expect = fields["expect"].mapping() if "expect" in fields else {}
     return Spec(
         name=_read_name(node("name", stem)),
         data=_read_data(fields["data"], folder) if "data" in fields else DataSpec(),
@@ -175,7 +184,11 @@ def _read(root: Node, params: Params, stem: str, folder: Path) -> Spec:
         confirm=_read_confirm(node("confirm", "true")),
         start_from=tuple(read_start(start, space) for start in starts),
         timeout=timeout,
-        expect=fields["expect"].mapping() if "expect" in fields else {},
+        refit=Flag().read(fields["refit"]) if "refit" in fields else None,
+        threshold=_read_threshold(fields["threshold"]) if "threshold" in fields else None,
+        is_exported="data_hash" in expect,
+        folder=folder,
+        expect=expect,
         root=root,
     )
 
@@ -206,11 +219,25 @@ def _read_confirm(node: Node) -> Confirm:
     return Confirm(is_adaptive=True) if FLAGS[word] else Confirm(seeds=0)
 
 
+def _read_threshold(node: Node) -> Threshold:
+    share = Number(0, 1, open_low=True)
+    if not isinstance(node.value, dict):
+        return Threshold("probability", share.read(node))
+    fields = node.fields(("precision", "recall"))
+    if len(fields) != 1:
+        raise node.error("give one of {precision: 0.8} and {recall: 0.9}, or a probability.")
+    kind: Any = next(iter(fields))
+    return Threshold(kind, share.read(fields[kind]))
+
+
 def _read_data(node: Node, folder: Path) -> DataSpec:
     hints = {"target": "Write `label`.", "path": "Write `train`.", "drop": "Write `ignore`."}
     values: dict[str, Any] = {}
     for key, child in node.fields(DataSpec.__annotations__, hints).items():
         match key:
+            case "test" if _is_test_size(child):
+                is_none = child.text().lower() in (NONE, "false", "0")
+                values[key] = NONE if is_none else Number(0, 0.9, open_low=True).read(child)
             case "train" | "test":
                 values[key] = _locate(child.text("a name or a path"), folder)
             case "ignore":
@@ -218,6 +245,18 @@ def _read_data(node: Node, folder: Path) -> DataSpec:
                 values[key] = tuple(name.text("a column's name") for name in names)
             case "task":
                 values[key] = Word(("classification", "regression")).read(child)
+            case "folds":
+                values[key] = Number(1, 20, whole=True).read(child)
+            case "copies":
+                values[key] = Word(("together", "apart")).read(child)
+            case "group" | "time" if child.text("a column's name, or `none`").lower() == NONE:
+                values[key] = NONE
+            case "types":
+                kind = Word(("number", "category", "date"), {"text": "category"})
+                values[key] = {name: kind.read(each) for name, each in child.mapping().items()}
+            case "missing":
+                markers = child.value if isinstance(child.value, list) else [child]
+                values[key] = tuple(each.text("a marker, such as -999") for each in markers)
             case "decimal":
                 values[key] = Word(("point", "comma")).read(child)
             case "validation":

@@ -28,6 +28,7 @@ class Param:
     applies: Callable[[Get], bool] = lambda get: True
     needs: tuple[str, ...] = ()  # the params that `applies` and `default` look at
     task: str | None = None  # the only task on which it has an effect
+    usual: str = ""  # what new sweeps get, where the data may choose other than `default`
     aliases: tuple[str, ...] = ()  # other tools' spellings
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
+from pathlib import Path
 from typing import Any, Literal
 
 from mnist_exp.spec import ranges
@@ -13,6 +14,7 @@ FILE_FORMAT = 2  # of the files that we write
 MAX_TRIALS = 100_000
 NAMED_DATA = ("mnist", "fashion-mnist", "kmnist")
 ARRAYS = "<arrays>"  # stands in a file for data that was passed from Python
+NONE = "none"
 Goal = Literal["maximize", "minimize"]
 
 
@@ -26,7 +28,7 @@ class DataSpec:
     """None leaves the choice to the data or, in a continued sweep, to what it began with."""
 
     train: str = "mnist"  # a named set, or an absolute path
-    test: str | None = None
+    test: str | float | None = None  # a path, a share, or NONE
     label: str | None = None
     task: str | None = None
     id: str | None = None
@@ -34,9 +36,24 @@ class DataSpec:
     decimal: str | None = None
     validation: float | None = None  # a share below 1, else a count
     split_seed: int | None = None
+    folds: int | None = None
+    group: str | None = None  # a column, or NONE
+    time: str | None = None
+    copies: str | None = None
+    positive: str | None = None
+    types: Mapping[str, str] | None = None
+    missing: tuple[str, ...] | None = None
+
+    @property
+    def test_path(self) -> str | None:
+        return self.test if isinstance(self.test, str) and self.test != NONE else None
 
     def plain(self) -> dict[str, Any]:
-        return {key: value for key, value in asdict(self).items() if value not in (None, ())}
+        return {
+            key: value
+            for key, value in asdict(self).items()
+            if value is not None and (value != () or key == "missing")
+        }
 
 
 @dataclass(frozen=True)
@@ -48,6 +65,17 @@ class Confirm:
     def plain(self) -> bool | dict[str, int]:
         is_spelled_out = self.seeds and not self.is_adaptive
         return {"top": self.top, "seeds": self.seeds} if is_spelled_out else self.is_adaptive
+
+
+@dataclass(frozen=True)
+class Threshold:
+    """Where the positive class begins: at a probability, or at a precision or recall."""
+
+    kind: Literal["probability", "precision", "recall"]
+    value: float
+
+    def plain(self) -> float | dict[str, float]:
+        return self.value if self.kind == "probability" else {self.kind: self.value}
 
 
 @dataclass(frozen=True)
@@ -64,6 +92,10 @@ class Spec:
     confirm: Confirm
     start_from: tuple[Config, ...]
     timeout: float | None
+    refit: bool | None  # None: only where rows are split by time
+    threshold: Threshold | None
+    is_exported: bool  # then it lists every param of the release that wrote it
+    folder: Path  # of the file
     expect: Mapping[str, Node]
     root: Node = field(repr=False)
 
@@ -73,6 +105,11 @@ class Spec:
         for key in path:
             node = node.value.get(key, node) if isinstance(node.value, dict) else node
         return node
+
+    def model_settings(self) -> dict[str, Any]:
+        """The keys that shape the exported model beside its params, as a file spells them."""
+        threshold = {"threshold": self.threshold.plain()} if self.threshold else {}
+        return {"refit": bool(self.refit)} | threshold
 
     def as_yaml(self) -> str:
         """The file as it was understood, with options applied."""
@@ -87,6 +124,8 @@ class Spec:
             "metric": self.metric,
             "confirm": self.confirm.plain(),
             "timeout": self.timeout and f"{self.timeout:g}s",
+            "refit": self.refit or None,
+            "threshold": self.threshold and self.threshold.plain(),
             "start_from": [dict(start) for start in self.start_from] or None,
             "params": {name: ranges.plain(form) for name, form in self.space.forms.items()},
         }

@@ -10,13 +10,15 @@ from mnist_exp.spec.params import Derived, Param, Params, show
 KEYS = """\
 # sampler: tpe          # or random, or grid
 # pruner: halving       # or none
-# metric: {metrics}
+{metric}
 # confirm: {{top: 3, seeds: 2}}
 # timeout: 10m
 """
 
 
 def _default(param: Param) -> str:
+    if param.usual:
+        return param.usual
     if isinstance(param.default, Derived):
         return param.default.text
     return "none" if param.default is None else f"`{show(param.default)}`"
@@ -35,8 +37,11 @@ def render(
     params: list[Param],
     suggested: dict[str, str],
     metrics: list[str],
+    chosen_metric: str | None = None,
     label_hint: str = "",
 ) -> str:
+    metric = chosen_metric or metrics[0]
+    others = ", ".join(name for name in metrics if name != metric)
     lines = [
         "# Run with `mnist-exp sweep FILE`; add --dry-run to see how file and data are read.",
         "data:",
@@ -44,14 +49,15 @@ def render(
         *(f"  # {line}" for line in textwrap.wrap(label_hint, 90)),
         "trials: 40",
         "seed: 0",
-        KEYS.format(metrics=f"{metrics[0]}  # or {', '.join(metrics[1:])}"),
+        KEYS.format(metric=f"{'' if chosen_metric else '# '}metric: {metric}  # or {others}"),
         "# A param is a plain value, {low, high, log, step}, or {choices: [...]}.",
         "params:",
     ]
     for param in params:
         help_text = f"{param.meaning} Values: {param.rule.describe()}. Default: {_default(param)}."
         lines += [f"  # {line}" for line in textwrap.wrap(help_text.replace("`", ""), 94)]
-        fixed = "" if isinstance(param.default, Derived | None) else f" {show(param.default)}"
+        is_open = param.usual or isinstance(param.default, Derived | None)
+        fixed = "" if is_open else f" {show(param.default)}"
         own = suggested.get(param.name)
         lines += [f"  {param.name}: {own}" if own else f"  # {param.name}:{fixed}", ""]
     return "\n".join(lines)

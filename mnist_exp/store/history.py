@@ -90,6 +90,15 @@ class History:
         """The result's run or, until there is one, the best trial so far."""
         return self.result.run if self.result else next(iter(self.ranked()), None)
 
+    def weights_key(self) -> str | None:
+        """Of the model that an export holds."""
+        if self.result:
+            return self.result.weights_key
+        return run.key if (run := self.model_run()) else None
+
+    def warnings(self) -> list[str]:
+        return [*self.sweep.warnings, *(self.result.warnings if self.result else ())]
+
     def best_so_far(self) -> list[tuple[Run, float]]:
         """Each ended trial in the order of ending, with the best complete score up to it."""
         curve: list[tuple[Run, float]] = []

@@ -38,7 +38,7 @@ class Recorder(History):
 
     def keep_weights(self, keys: Collection[str]) -> None:
         """And those of the standing result."""
-        self.folder.keep_weights([*keys, *([self.result.run.key] if self.result else [])])
+        self.folder.keep_weights([*keys, *([self.result.weights_key] if self.result else [])])
 
     def snapshot(self) -> History:
         """A view that other threads may read while the sweep goes on."""

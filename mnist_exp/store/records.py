@@ -89,6 +89,10 @@ class Assessment(Struct, frozen=True):
 
     baseline: float  # the score of the constant guess
     errors: Errors
+    interval: tuple[float, float] | None = None  # 95%
+    linear_baseline: float | None = None
+    repeated_rows: int = 0  # of the user's own test data, that the model learned from
+    score_without_repeats: float | None = None
 
 
 class StoredFile(Struct, frozen=True):
@@ -106,17 +110,37 @@ class Result(Struct, frozen=True):
     assessment: Assessment | None = None
     importance: dict[str, float] = {}
     files: dict[str, StoredFile] = {}  # model.keras, and report.html if it could be drawn
+    tested: list[str] = []  # the weights' hash of each of the sweep's winners that met the test set
+    is_refit: bool = False
+    settings: dict[str, Any] = {}  # `refit` and `threshold`, as the file had them
+    warnings: list[str] = []
 
     @property
     def run(self) -> Run:
         return self.runs[0]
 
+    @property
+    def weights_key(self) -> str:
+        return weights_key(self.run, self.predictor.weights_hash, self.is_refit)
+
+
+def weights_key(run: Run, weights_hash: str, is_refit: bool) -> str:
+    return f"refit-{weights_hash}" if is_refit else run.key
+
 
 class DataFacts(Struct, frozen=True):
     source: dict[str, Any]  # the sweep file's `data`, with every choice that the data made
     digest: str
-    sizes: dict[str, int]  # of each part
+    sizes: dict[str, int]  # of each part, as the first fold has them
     inputs: Inputs
+
+    @property
+    def folds(self) -> int:
+        return int(self.source.get("folds", 1))
+
+    @property
+    def scored_rows(self) -> int:
+        return self.sizes["validation"] + (self.sizes["train"] if self.folds > 1 else 0)
 
 
 class Sweep(Struct, frozen=True):
@@ -136,6 +160,7 @@ class Sweep(Struct, frozen=True):
     origin: dict[str, str]  # user, git commit, processor and library versions
     state: SweepState = "running"
     reason: str = ""
+    warnings: list[str] = []  # about the data
     unfit: list[int] = []  # trials that the edited file no longer describes
     numbered: int = 0  # how many trials it had when it last stopped, so that a lost one shows
     format: int = FORMAT

@@ -22,8 +22,11 @@ class Spread(Struct, frozen=True):
     count: int
 
     def __str__(self) -> str:
-        deviation = "" if self.deviation is None else f" ± {show_score(self.deviation)}"
-        return f"{show_score(self.mean)}{deviation}, n={self.count}"
+        """With no ±, which would be taken for the doubt about the score. The seed adds little."""
+        if self.deviation is None:
+            return show_score(self.mean)
+        deviation = f"deviation {show_score(self.deviation)}" if self.deviation else "all equal"
+        return f"{show_score(self.mean)}, mean of {self.count} seeds ({deviation})"
 
 
 def spread(values: Sequence[float]) -> Spread | None:
@@ -47,6 +50,16 @@ class Best(Struct, frozen=True):
     confirmed: Spread | None  # of the score, over fresh seeds
     confirmed_test_accuracy: Spread | None
     scores: dict[str, float] = {}  # the model's, by every metric, on validation and on the test
+    validation_count: int | None = None
+    standard_error: float | None = None  # of `score`
+    fold_scores: list[float] = []
+    test_count: int | None = None
+    test_interval: tuple[float, float] | None = None  # 95%
+    test_linear_baseline: float | None = None
+    test_score_without_repeats: float | None = None
+    test_meetings: int = 0  # how many of the sweep's winners the test set has met
+    positive: str | None = None
+    threshold: float | None = None
 
 
 class Leader(Struct, frozen=True):
@@ -77,6 +90,7 @@ class Summary(Struct, frozen=True):
     task: str = "classification"
     goal: str = "maximize"
     damage: list[str] = []
+    warnings: list[str] = []
 
     @property
     def done(self) -> int:
@@ -111,7 +125,7 @@ def summarise(history: History, links: Links) -> Summary:
         trials={state: counts[state] for state in STATES},
         unfit=len(sweep.unfit),
         swept=sweep.swept,
-        best=_best(history, links),
+        best=best_of(history, links),
         leaders=leaders,
         finalists=result.finalists if result else [],
         importance=result.importance if result else {},
@@ -122,16 +136,20 @@ def summarise(history: History, links: Links) -> Summary:
         task=sweep.data.inputs.task,
         goal=sweep.goal,
         damage=history.damage,
+        warnings=history.warnings(),
     )
 
 
-def _best(history: History, links: Links) -> Best | None:
+def best_of(history: History, links: Links) -> Best | None:
     run, result = history.model_run(), history.result
     if run is None or run.outcome is None:
         return None
     seeds = result.runs if result and run.kind != "trial" else []
     scores = run.outcome.scores | (run.test if result else {})
     accuracies = [seed.test["test_accuracy"] for seed in seeds if "test_accuracy" in seed.test]
+    tested, data = result.assessment if result else None, history.sweep.data
+    decision = result.predictor.decision if result else run.outcome.decision
+    positive = (result.predictor if result else data.inputs).positive
     return Best(
         trial=run.trial,
         run_id=links.run_ids.get(run.uid),
@@ -141,9 +159,19 @@ def _best(history: History, links: Links) -> Best | None:
         val_accuracy=scores.get("val_accuracy"),
         test_accuracy=scores.get("test_accuracy"),
         test_score=scores.get(test_name(history.sweep.metric)),
-        test_baseline=result.assessment.baseline if result and result.assessment else None,
+        test_baseline=tested.baseline if tested else None,
         provisional=result is None,
         confirmed=spread([seed.outcome.score for seed in seeds if seed.outcome]),
         confirmed_test_accuracy=spread(accuracies),
         scores=scores,
+        validation_count=data.scored_rows,
+        standard_error=run.outcome.standard_error,
+        fold_scores=run.outcome.fold_scores,
+        test_count=data.sizes["test"] if tested else None,
+        test_interval=tested.interval if tested else None,
+        test_linear_baseline=tested.linear_baseline if tested else None,
+        test_score_without_repeats=tested.score_without_repeats if tested else None,
+        test_meetings=len(result.tested) if result else 0,
+        positive=None if positive is None else data.inputs.classes[positive],
+        threshold=decision.threshold,
     )

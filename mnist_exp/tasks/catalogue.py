@@ -9,4 +9,8 @@ METRICS = {metric.name: metric for metric in (*Classification.metrics, *Regressi
 
 
 def task_of(inputs: Inputs) -> Task:
-    return Regression() if inputs.task == "regression" else Classification(len(inputs.classes))
+    return (
+        Regression()
+        if inputs.task == "regression"
+        else Classification(len(inputs.classes), inputs.positive)
+    )

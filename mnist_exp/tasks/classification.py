@@ -1,120 +1,138 @@
 """Telling classes apart. Labels are class indices."""
 
-import math
 from typing import Any
 
 import numpy as np
 
 from mnist_exp.arrays import Array
-from mnist_exp.portable.predictor import Calibration, Temperature
+from mnist_exp.portable import serving
+from mnist_exp.portable.predictor import Calibration, Decision, Temperature
 from mnist_exp.spec.params import Config
-from mnist_exp.tasks.errors import Confusion, Mistake
-from mnist_exp.tasks.metrics import ACCURACY, BALANCED_ACCURACY, LOG_LOSS, ROC_AUC, Metric
+from mnist_exp.tasks import calibration as calibrating
+from mnist_exp.tasks import diagnosis, thresholds
+from mnist_exp.tasks.errors import Confusion
+from mnist_exp.tasks.metrics import (
+    ACCURACY,
+    AVERAGE_PRECISION,
+    BALANCED_ACCURACY,
+    F1,
+    LOG_LOSS,
+    ROC_AUC,
+    Metric,
+    Predicted,
+)
 from mnist_exp.tasks.protocol import Targets
 
 IMBALANCE = 3  # the largest class over the smallest, from which plain accuracy misleads
-MISTAKES_SHOWN = 16
+HANDFUL = 50  # examples of a class, too few to give it the weight of a whole class
+EVEN_RATIO, MANY_CLASSES = 1.3, 5  # then no class's rate can be far off
 
 
 class Classification:
     name = "classification"
     losses: tuple[str, ...] = ("cross_entropy", "mse", "quadratic")
-    metrics: tuple[Metric, ...] = (ACCURACY, BALANCED_ACCURACY, ROC_AUC, LOG_LOSS)
+    metrics: tuple[Metric, ...] = (
+        ACCURACY,
+        BALANCED_ACCURACY,
+        ROC_AUC,
+        LOG_LOSS,
+        F1,
+        AVERAGE_PRECISION,
+    )
     usual: tuple[Metric, ...] = (ACCURACY, LOG_LOSS)
     smooth = LOG_LOSS
 
-    def __init__(self, classes: int) -> None:
+    def __init__(self, classes: int, positive: int | None = None) -> None:
         self.outputs = classes
+        self.positive = positive
 
     def counts(self, y: Array) -> Array:
-        return np.bincount(y, minlength=self.outputs)
+        """At least 1 each: a split by time or by groups can leave a class out."""
+        return np.maximum(np.bincount(y, minlength=self.outputs), 1)
 
     def strata(self, y: Array) -> Array:
         return y
 
     def default_metric(self, y: Array) -> tuple[Metric, str]:
-        ratio = self.counts(y).max() / self.counts(y).min()
-        if ratio <= IMBALANCE:
+        counts = self.counts(y)
+        if (ratio := counts.max() / counts.min()) <= IMBALANCE:
             return ACCURACY, ""
-        return BALANCED_ACCURACY, (
-            f"The largest class is {ratio:.1f} times the smallest, "
-            "so trials are ranked by balanced accuracy. Set `metric` to choose another."
-        )
+        reason = f"The largest class is {ratio:.1f} times the smallest"
+        remedy = "Set `metric` to choose another."
+        if counts.min() < HANDFUL:
+            rare = f"which has only {counts.min()} examples to learn from"
+            return LOG_LOSS, f"{reason}, {rare}, so trials are ranked by log loss. {remedy}"
+        return BALANCED_ACCURACY, f"{reason}, so trials are ranked by balanced accuracy. {remedy}"
 
-    def defaults(self, y: Array, metric: Metric) -> dict[str, Any]:
-        is_balanced = metric.name == BALANCED_ACCURACY.name
-        return {"loss": "cross_entropy", "class_weight": "balanced" if is_balanced else "none"}
+    def defaults(self, y: Array, metric: Metric, folds: int) -> dict[str, Any]:
+        is_balanced, counts = metric == BALANCED_ACCURACY, self.counts(y)
+        is_even = counts.max() <= EVEN_RATIO * counts.min() and len(counts) >= MANY_CLASSES
+        return {
+            "loss": "cross_entropy",
+            "class_weight": "balanced" if is_balanced else "none",
+            "calibration": "temperature" if is_even and folds == 1 and not is_balanced else "rates",
+        }
 
     def targets(self, config: Config, y: Array, train: Array) -> Targets:
         smoothing, classes = config["label_smoothing"], self.outputs
         table = np.eye(classes) * (1 - smoothing) + smoothing / classes
-        weights = np.ones(classes, np.float32)
+        return Targets(table.astype(np.float32), self._class_weights(config, y[train]), y)
+
+    def _class_weights(self, config: Config, y_train: Array) -> Array:
+        weights = np.ones(self.outputs, np.float32)
         if config["class_weight"] == "balanced":
-            weights *= len(train) / classes / self.counts(y[train])
-        return Targets(table.astype(np.float32), weights, y)
+            weights *= len(y_train) / self.outputs / self.counts(y_train)
+        return weights
 
     def calibrate(self, config: Config, outputs: Array, y: Array, y_train: Array) -> Calibration:
-        return Temperature(_best_temperature(outputs, y))
+        if config["calibration"] == "temperature":
+            return calibrating.by_temperature(outputs, y)
+        undone = -np.log(self._class_weights(config, y_train), dtype=np.float64)
+        return calibrating.by_rates(outputs, y, self._shares(y_train), undone)
 
     def predictions(self, outputs: Array, calibration: Calibration) -> Array:
         assert isinstance(calibration, Temperature)
-        by_class = np.ascontiguousarray(outputs.T, np.float64)  # sums over classes are faster so
-        exponentials = np.exp((by_class - by_class.max(0)) / calibration.temperature)
-        return (exponentials / exponentials.sum(0)).T
+        return calibrating.probabilities(outputs, calibration)
 
     def head(self, outputs: Any, calibration: Calibration) -> Any:
         from keras import layers
 
         assert isinstance(calibration, Temperature)
-        outputs = layers.Rescaling(1 / calibration.temperature, name="calibrate")(outputs)
-        return layers.Softmax(name="probabilities")(outputs)
+        calibrate = layers.Rescaling(1 / calibration.temperature, calibration.offsets or 0.0)
+        return layers.Softmax()(calibrate(outputs))
 
-    def constant_guess(self, y_train: Array, count: int) -> Array:
-        return np.tile(self.counts(y_train) / len(y_train), (count, 1))
+    def decision(
+        self, metric: Metric, calibration: Calibration, values: Array, y: Array, y_train: Array
+    ) -> Decision:
+        assert isinstance(calibration, Temperature)
+        if metric == F1 and self.positive is not None:
+            return Decision(
+                threshold=thresholds.for_f1(values[:, self.positive], y == self.positive)
+            )
+        # With no offsets, the outputs still carry the class weights of training.
+        if metric == BALANCED_ACCURACY and calibration.offsets:
+            return Decision(shares=self._shares(y_train).tolist())
+        return Decision()
 
-    def errors(self, predictions: Array, y: Array, pictures: Array | None) -> Confusion:
-        guesses, confidence = predictions.argmax(1), predictions.max(1)
-        counts = np.bincount(y * self.outputs + guesses, minlength=self.outputs**2)
-        wrong = np.flatnonzero(guesses != y)
-        surest = wrong[np.argsort(-confidence[wrong], kind="stable")[:MISTAKES_SHOWN]]
-        mistakes = [
-            Mistake(int(y[row]), int(guesses[row]), float(confidence[row]), _pixels(pictures[row]))
-            for row in surest
-            if pictures is not None
-        ]
-        return Confusion(counts.reshape(self.outputs, -1).tolist(), mistakes)
+    def decided(self, values: Array, decision: Decision) -> Predicted:
+        return Predicted(values, serving.decide(values, decision, self.positive), self.positive)
 
+    def constant_guess(self, y_train: Array, count: int, metric: Metric) -> Predicted:
+        values = np.tile(self._shares(y_train), (count, 1))
+        return self.decided(values, Decision(threshold=0 if metric == F1 else None))
 
-def _pixels(picture: Array) -> bytes:
-    if picture.dtype != np.uint8:
-        picture = (255 * (picture - picture.min()) / (np.ptp(picture) or 1)).astype(np.uint8)
-    return picture.tobytes()
+    def linear_model(self) -> Any:
+        from sklearn.linear_model import LogisticRegression
 
+        return LogisticRegression(max_iter=60)
 
-def _best_temperature(outputs: Array, y: Array) -> float:
-    """The one with the least log loss.
+    def linear_predictions(self, model: Any, x: Array) -> Array:
+        values = np.zeros((len(x), self.outputs))
+        values[:, model.classes_] = model.predict_proba(x)
+        return values
 
-    Labels are softened by one example in all, as in Platt scaling. Without that, a validation set
-    with no mistakes would drive the temperature to 0.
-    """
-    shifted = np.ascontiguousarray(outputs.T, np.float64)
-    shifted -= shifted.max(0)
-    scale = float(-shifted.mean()) or 1.0
-    shifted = (shifted / scale).astype(np.float32)
-    doubt = 1 / (len(y) + 2)
-    target = float((1 - doubt) * shifted[y, np.arange(len(y))].mean() + doubt * shifted.mean())
-    # The loss is convex in the sharpness: Newton's method, which bisects where it would overshoot.
-    low, high, sharpness = 1e-3, 1e4, 8.0
-    for _ in range(30):
-        shares = np.exp(np.maximum(shifted * sharpness, -60))  # denormal numbers are slow
-        totals = shares.sum(0)
-        shares *= shifted
-        means = shares.sum(0) / totals
-        slope = float(means.mean()) - target
-        curvature = float(np.mean(np.einsum("ij,ij->j", shares, shifted) / totals - means**2))
-        low, high = (low, sharpness) if slope > 0 else (sharpness, high)
-        step = sharpness - slope / max(curvature, 1e-30)
-        previous, sharpness = sharpness, step if low <= step <= high else math.sqrt(low * high)
-        if abs(sharpness / previous - 1) < 0.01:
-            break
-    return scale / sharpness
+    def errors(self, predicted: Predicted, y: Array, pictures: Array | None) -> Confusion:
+        return diagnosis.confusion(predicted, y, pictures)
+
+    def _shares(self, y: Array) -> Array:
+        return self.counts(y) / self.counts(y).sum()

@@ -10,9 +10,16 @@ class Mistake(Struct, frozen=True):
     pixels: bytes  # 8-bit, in the shape of the data's images
 
 
+class Curve(Struct, frozen=True):
+    x: list[float]
+    y: list[float]
+
+
 class Confusion(Struct, frozen=True, tag="confusion"):
     counts: list[list[int]]  # [label][guess]
     mistakes: list[Mistake]  # the surest ones
+    reliability: Curve | None = None  # probability, and how often it came true
+    precision_recall: Curve | None = None  # recall, and precision; for two classes
 
 
 class Residuals(Struct, frozen=True, tag="residuals"):

@@ -7,10 +7,10 @@ import numpy as np
 from msgspec.structs import replace
 
 from mnist_exp.arrays import Array
-from mnist_exp.portable.predictor import Calibration, LogScale, TargetScale
+from mnist_exp.portable.predictor import Calibration, Decision, LogScale, TargetScale
 from mnist_exp.spec.params import Config
 from mnist_exp.tasks.errors import Residuals
-from mnist_exp.tasks.metrics import MAE, R2, RMSE, Metric
+from mnist_exp.tasks.metrics import MAE, R2, RMSE, Metric, Predicted
 from mnist_exp.tasks.protocol import Targets
 
 STRATA, ROWS_PER_STRATUM = 10, 30
@@ -35,7 +35,7 @@ class Regression:
     def default_metric(self, y: Array) -> tuple[Metric, str]:
         return RMSE, ""
 
-    def defaults(self, y: Array, metric: Metric) -> dict[str, Any]:
+    def defaults(self, y: Array, metric: Metric, folds: int) -> dict[str, Any]:
         skew, skew_of_log = _skewness(y), _skewness(np.log(y + _shift(y)))
         # A heap of zeros says "none", not "very little", and a logarithm would lose their mean.
         suits_log = y.min() > 0 and skew > LONG_TAIL and abs(skew_of_log) < skew / 2
@@ -76,12 +76,28 @@ class Regression:
             return layers.Rescaling(1.0, -calibration.shift, dtype="float64")(values)
         return values
 
-    def constant_guess(self, y_train: Array, count: int) -> Array:
-        return np.full((count, 1), y_train.mean())
+    def decision(
+        self, metric: Metric, calibration: Calibration, values: Array, y: Array, y_train: Array
+    ) -> Decision:
+        return Decision()
 
-    def errors(self, predictions: Array, y: Array, pictures: Array | None) -> Residuals:
+    def decided(self, values: Array, decision: Decision) -> Predicted:
+        return Predicted(values, values[:, 0])
+
+    def constant_guess(self, y_train: Array, count: int, metric: Metric) -> Predicted:
+        return self.decided(np.full((count, 1), y_train.mean()), Decision())
+
+    def linear_model(self) -> Any:
+        from sklearn.linear_model import RidgeCV
+
+        return RidgeCV(np.logspace(-2, 4, 13))
+
+    def linear_predictions(self, model: Any, x: Array) -> Array:
+        return model.predict(x.astype(np.float64))[:, None]
+
+    def errors(self, predicted: Predicted, y: Array, pictures: Array | None) -> Residuals:
         step = math.ceil(len(y) / POINTS_SHOWN)
-        return Residuals(y[::step].tolist(), predictions[::step, 0].tolist())
+        return Residuals(y[::step].tolist(), predicted.labels[::step].tolist())
 
 
 def _skewness(values: Array) -> float:

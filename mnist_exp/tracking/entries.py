@@ -1,6 +1,7 @@
 """What a run and a sweep look like in MLflow: names, tags, metrics and files."""
 
 import json
+import re
 import time
 from typing import Any
 
@@ -95,8 +96,21 @@ def run_metrics(run: Run, known_points: int) -> list[Metric]:
     finals = (
         {"score": run.score} | {k: v for k, v in scores.items() if k not in on_curves} | run.test
     )
+    folds = run.outcome.fold_scores if run.outcome else []
+    finals |= {f"fold_{number}_score": score for number, score in enumerate(folds, 1)}
     when, step = milliseconds(run.ended or 0), run.curve[-1].examples if run.curve else 0
     return metrics + [Metric(k, v, when, step) for k, v in finals.items() if v is not None]
+
+
+def warnings_tag(warnings: list[str]) -> dict[str, str]:
+    return {"warnings": "\n".join(warnings)[:LONGEST_TAG] or "none"}
+
+
+def _as_text(words: str) -> str:
+    """So that no name from the data is taken for Markdown."""
+    return re.sub(
+        r"([\\`*\[\]<>#|~&!:@])|(?<![^\W_])(_)|(_)(?![^\W_])", r"\\\g<0>", words.replace("`", "'")
+    )
 
 
 def sweep_tags(summary: Summary) -> dict[str, str]:
@@ -110,11 +124,11 @@ def sweep_tags(summary: Summary) -> dict[str, str]:
         "mlflow.note.content": description(summary),
         SUMMARY: encoded,
         HEARTBEAT: str(time.time()),
-    }
+    } | warnings_tag(summary.warnings)
 
 
 def description(summary: Summary) -> str:
-    """Markdown, result first: the UI clips it to a few lines. It holds none of the user's text."""
+    """Markdown, result first: the UI clips it to a few lines."""
     progress = f"{summary.progress}, {summary.state}."
     best = summary.best
     if best is None:
@@ -123,9 +137,13 @@ def description(summary: Summary) -> str:
     result += f", {summary.metric} {show_score(best.score)}"
     if best.test_score is not None:
         result += f", test {metric_words(summary.metric)} {show_score(best.test_score)}"
+    if best.test_interval:
+        low, high = map(show_score, best.test_interval)
+        result += f" (95%: {low} to {high}, from {best.test_count:,} rows)"
     params = ", ".join(f"`{n}={brief(best.params[n])}`" for n in summary.swept if n in best.params)
     report = "" if best.provisional else " See `report.html` under Artifacts."
-    return f"{result}. {params}. {progress}{report}"
+    warnings = "".join(f"**Warning:** {_as_text(each)}\n\n" for each in summary.warnings)
+    return f"{warnings}{result}. {params}. {progress}{report}"[:LONGEST_TAG]
 
 
 def leaderboard(sweep: Sweep) -> str:

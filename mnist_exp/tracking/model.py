@@ -1,6 +1,7 @@
 """A result's predictor as an MLflow model, which runs where this package is not installed."""
 
 import hashlib
+import re
 import shutil
 from importlib.metadata import version
 from pathlib import Path
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from mnist_exp import machine, portable
-from mnist_exp.portable.predictor import Predictor
+from mnist_exp.portable.predictor import Column, NumberColumn, Predictor
 from mnist_exp.store.folders import MODEL
 
 
@@ -43,15 +44,30 @@ def _code_name(source: Path) -> str:
 
 def _signature(predictor: Predictor) -> Any:
     from mlflow.models import ModelSignature
-    from mlflow.types import ColSpec, Schema, TensorSpec
+    from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema, TensorSpec
     from mlflow.types.schema import AnyType
 
-    def rows_of(size: int) -> Schema:
-        return Schema([TensorSpec(np.dtype(np.float32), (-1, size))])
+    accepted = Schema([TensorSpec(np.dtype(np.float32), (-1, predictor.size))])
+    if predictor.columns and predictor.is_table:
+        # A typed column would refuse whole numbers for a double, and the model reads text as well.
+        kinds = ("string" if _must_stay_text(each) else AnyType() for each in predictor.columns)
+        accepted = Schema(
+            [ColSpec(k, c.name) for k, c in zip(kinds, predictor.columns, strict=True)]
+        )
+    given = [ColSpec("double", "prediction")]
+    if predictor.task == "classification":
+        given = [
+            ColSpec("string", "label"),
+            *(ColSpec("float", f"p_{n}") for n in predictor.classes),
+        ]
+    return ModelSignature(
+        accepted, Schema(list(given)), ParamSchema([ParamSpec("force", "boolean", False)])
+    )
 
-    # A typed column would refuse whole numbers for a double, and the model reads text as well.
-    columns = [ColSpec(AnyType(), column.name) for column in predictor.columns or ()]
-    accepted = Schema(list(columns)) if predictor.is_table else rows_of(predictor.size)
-    if predictor.task == "regression":
-        return ModelSignature(accepted, Schema([ColSpec("double", "prediction")]))
-    return ModelSignature(accepted, rows_of(len(predictor.classes)))
+
+def _must_stay_text(column: Column) -> bool:
+    """Whether MLflow, which reads an untyped CSV cell as a number if it can, would misread it."""
+    if isinstance(column, NumberColumn):
+        return column.decimal == "comma" and column.is_grouped  # 9.055 is 9055
+    numbers = [float(value) for value in column.values if re.fullmatch(r"-?\d+\.?\d*", value)]
+    return len(set(numbers)) < len(numbers)  # 01 is not 1

@@ -63,10 +63,15 @@ def send_files(mirror: Mirror, folder: SweepFolder) -> tuple[str, str]:
         return "", ""
     uri = _log_model(mirror, entry, result.predictor, network)
     scores = result.run.outcome.scores | result.run.test
+    if (tested := result.assessment) and tested.interval:
+        scores |= {"test_low": tested.interval[0], "test_high": tested.interval[1]}
+        scores |= {"test_count": sweep.data.sizes["test"], "test_baseline": tested.baseline}
+        if tested.linear_baseline is not None:
+            scores |= {"test_linear_baseline": tested.linear_baseline}
     known = mirror.client.get_run(entry.run_id).data.metrics if sweep.kind == "sweep" else scores
     now = milliseconds(time.time())
     metrics = [Metric(name, v, now, 0) for name, v in scores.items() if known.get(name) != v]
-    mirror.log(entry, metrics, {"model_uri": uri})
+    mirror.log(entry, metrics, {"model_uri": uri} | entries.warnings_tag(history.warnings()))
     return uri, result.predictor.digest
 
 
@@ -75,7 +80,7 @@ def _record(folder: SweepFolder, history: History) -> bytes:
     names = [file.path for file in history.result.files.values()] if history.result else []
     paths = [folder.path / name for name in (SWEEP, RESULT, *names)]
     paths += map(folder.run_path, history.runs)
-    paths += [folder.weights_path(run.key)] if (run := history.model_run()) else []
+    paths += [folder.weights_path(key)] if (key := history.weights_key()) else []
     content = io.BytesIO()
     with zipfile.ZipFile(content, "w") as archive:
         for path in filter(Path.exists, paths):

@@ -63,7 +63,18 @@ class Trainer(Protocol):
         """The saved form of a complete run's model."""
 
     def test_predictions(self, config: Config, saved: bytes, calibration: Calibration) -> Array:
-        """In a worker."""
+        """In a worker. With folds, the mean of their networks' predictions."""
+
+    def validation_predictions(
+        self, config: Config, saved: bytes, calibration: Calibration
+    ) -> Array:
+        """In a worker. With folds, each row's is from the network that left it out."""
+
+    def refit(self, config: Config, seed: int, epochs: float) -> tuple[bytes, str] | None:
+        """In a worker: a saved model and its hash, from all rows outside the test part.
+
+        None if it diverges.
+        """
 
     @staticmethod
     def holds(saved: bytes, expected_hash: str) -> bool:

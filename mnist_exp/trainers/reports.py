@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from mnist_exp.portable.predictor import Calibration
+from mnist_exp.portable.predictor import Calibration, Decision
 
 
 class Point(Struct, frozen=True, array_like=True):
@@ -25,6 +25,8 @@ class Outcome(Struct, frozen=True):
     calibration: Calibration
     epoch: float
     weights_hash: str
+    decision: Decision = Decision()
+    fold_scores: list[float] = []
 
 
 class LegReport(Struct, frozen=True):

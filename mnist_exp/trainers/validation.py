@@ -1,30 +1,37 @@
 """Scoring a run's raw outputs on the validation rows, as its exported model would be scored."""
 
+import numpy as np
+
 from mnist_exp.arrays import Array
 from mnist_exp.data.splits import Splits
-from mnist_exp.portable.predictor import Calibration
+from mnist_exp.portable.predictor import Calibration, Decision
 from mnist_exp.spec.params import Config
 from mnist_exp.spec.sweep import badness
-from mnist_exp.tasks.metrics import Metric
+from mnist_exp.tasks.intervals import standard_error
+from mnist_exp.tasks.metrics import Metric, Predicted
 from mnist_exp.tasks.protocol import Task
 from mnist_exp.trainers.reports import Outcome, Point
 
 
 class Validation:
+    """Outputs are for `Splits.validation`: with folds, each from the network that left it out."""
+
     def __init__(
-        self, task: Task, metric: Metric, config: Config, y: Array, splits: Splits
+        self, task: Task, metric: Metric, config: Config, y: Array, splits: Splits, units: Array
     ) -> None:
         self.task = task
         self.metric = metric
         self.config = config
         self.y = y[splits.validation]
         self.y_train = y[splits.train]
+        self.splits = splits
+        self.units = units[splits.validation]
 
     def scores(self, outputs: Array) -> dict[str, float]:
         """For a point on the curves."""
-        predictions = self.task.predictions(outputs, self._calibration(outputs))
+        predicted = self._fit(outputs)[0]
         metrics = {metric.name: metric for metric in (*self.task.usual, self.metric)}
-        return {name: metric.value(predictions, self.y) for name, metric in metrics.items()}
+        return {name: metric.value(predicted, self.y) for name, metric in metrics.items()}
 
     def is_better(self, point: Point, other: Point) -> bool:
         def key(each: Point) -> tuple[float, float]:
@@ -33,18 +40,25 @@ class Validation:
         return key(point) < key(other)
 
     def outcome(self, outputs: Array, epoch: float, weights_hash: str) -> Outcome:
-        calibration = self._calibration(outputs)
-        predictions = self.task.predictions(outputs, calibration)
-        scores = {metric.name: metric.value(predictions, self.y) for metric in self.task.metrics}
+        predicted, calibration, decision = self._fit(outputs)
+        scores = {metric.name: metric.value(predicted, self.y) for metric in self.task.metrics}
+        folds = self.splits.roles[self.splits.validation]
+        rows = [np.flatnonzero(folds == fold) for fold in range(self.splits.folds)]
+        fold_scores = [self.metric.value(predicted[each], self.y[each]) for each in rows]
         return Outcome(
             score=scores[self.metric.name],
-            standard_error=self.metric.standard_error(predictions, self.y),
+            standard_error=standard_error(self.metric, predicted, self.y, self.units),
             tie_breaker=scores[self.task.smooth.name],
             scores=scores,
             calibration=calibration,
             epoch=epoch,
             weights_hash=weights_hash,
+            decision=decision,
+            fold_scores=fold_scores if len(rows) > 1 else [],
         )
 
-    def _calibration(self, outputs: Array) -> Calibration:
-        return self.task.calibrate(self.config, outputs, self.y, self.y_train)
+    def _fit(self, outputs: Array) -> tuple[Predicted, Calibration, Decision]:
+        calibration = self.task.calibrate(self.config, outputs, self.y, self.y_train)
+        values = self.task.predictions(outputs, calibration)
+        decision = self.task.decision(self.metric, calibration, values, self.y, self.y_train)
+        return self.task.decided(values, decision), calibration, decision

@@ -15,7 +15,11 @@ class DenseData:
         self.x = data.varying_x
         self.y = data.y
         self.splits = data.splits
+        self.units = data.units
         self.task = data.task
+        folds = range(data.splits.folds)
+        self.training_rows = [data.splits.training_rows(fold) for fold in folds]
+        self.validation_rows = [data.splits.validation_rows(fold) for fold in folds]
         self.varying = data.varying
         facts = data.flat, data.splits.train, data.varying, data.inputs.image is not None
         self.scalings = {kind: scaling.fit(kind, *facts) for kind in scalings}

@@ -35,10 +35,10 @@ class Structure(NamedTuple):
     max_norm: bool
 
     @classmethod
-    def of(cls, config: Config, outputs: int) -> "Structure":
+    def of(cls, config: Config, outputs: int, members: int) -> "Structure":
         words = config["scaling"], config["loss"], config["optimizer"]
         switches = (bool(config.get(name)) for name in cls._fields[5:])
-        return cls(Network.of(config), outputs, *words, *switches)
+        return cls(Network.of(config, members), outputs, *words, *switches)
 
     def slots(self, part: str) -> dict[str, float]:
         """The names and first values of the arrays that the optimizer keeps for a part."""
@@ -66,7 +66,8 @@ class Feed(NamedTuple):
 class Updates(NamedTuple):
     """A run of updates within one epoch."""
 
-    order: Tensor  # the examples, batch after batch
+    order: Tensor  # the examples, batch after batch; for a stack, a row of them per member
+    count: Tensor  # of the examples in a row
     step_sizes: Tensor
     shrinks: Tensor  # 1 - decay * rate
     windows: Tensor
@@ -83,14 +84,16 @@ class Graphs(threading.local):
     """One thread's variables and traces. Threads of a Dask worker must not share variables."""
 
     def __init__(self) -> None:
-        self.variables: dict[str, tf.Variable] = {}
+        self.variables: dict[str, tf.Variable] = {}  # those that were last loaded
+        self._by_rank: dict[tuple[str, int], tf.Variable] = {}
         self.traces: dict[object, Callable[..., Any]] = {}
 
     def load(self, arrays: Mapping[str, Array]) -> None:
         for name, array in arrays.items():
-            if name not in self.variables:
+            if (name, array.ndim) not in self._by_rank:  # a stack's arrays have one more axis
                 shape = [None] * array.ndim
-                self.variables[name] = tf.Variable(array, shape=shape, trainable=False)
+                self._by_rank[name, array.ndim] = tf.Variable(array, shape=shape, trainable=False)
+            self.variables[name] = self._by_rank[name, array.ndim]
             ops.AssignVariableOp(resource=self.variables[name].handle, value=tf.constant(array))
 
     def read(self, names: Iterable[str]) -> dict[str, Array]:
@@ -150,12 +153,12 @@ class Graphs(threading.local):
             tape.watch(weights)
             dropout = batch.dropout if structure.dropout else None
             outputs = structure.network.apply(weights, batch.x, dropout)
-        losses, slopes = LOSSES[structure.loss](outputs, batch.targets)
-        gradients = tape.gradient(outputs, weights, output_gradients=batch.weighted_mean(slopes))
+        loss, slopes = batch.loss(outputs)
+        gradients = tape.gradient(outputs, weights, output_gradients=slopes)
         # While a read of the old weights is pending, an update would have to copy them.
         with tf.control_dependencies(list(gradients.values())):
             self._update(structure, feed, updates, i, gradients)
-        return batch.weighted_sum(losses)
+        return loss
 
     def _update(
         self,
@@ -177,7 +180,7 @@ class Graphs(threading.local):
         for layer in structure.network.hidden if structure.max_norm else ():
             variable = self.variables[layer.kernel]
             kernel = variable.read_value()
-            norms = tf.sqrt(tf.reduce_sum(tf.square(kernel), axis=0))
+            norms = tf.sqrt(tf.reduce_sum(tf.square(kernel), axis=-2, keepdims=True))
             limits = feed.max_norm / tf.maximum(norms, feed.max_norm)
             variable.assign(kernel * limits, read_value=False)
 
@@ -186,9 +189,14 @@ class _Batch:
     """The examples of one update, scaled and with their noise."""
 
     def __init__(self, structure: Structure, feed: Feed, updates: Updates, i: Tensor) -> None:
+        self._structure = structure
+        self._is_stacked = structure.network.members > 1
         start = ops.Mul(x=i, y=feed.batch)
-        self._size = ops.Minimum(x=feed.batch, y=ops.Sub(x=ops.Size(input=updates.order), y=start))
-        rows = ops.Slice(input=updates.order, begin=[start], size=[self._size])
+        self._size = ops.Minimum(x=feed.batch, y=ops.Sub(x=updates.count, y=start))
+        if self._is_stacked:
+            rows = ops.Slice(input=updates.order, begin=[0, start], size=[-1, self._size])
+        else:
+            rows = ops.Slice(input=updates.order, begin=[start], size=[self._size])
         self._windows = _take(updates.windows, i)
         self._hidden_mask = feed.hidden_mask
 
@@ -199,22 +207,24 @@ class _Batch:
             x = ops.AddV2(x=x, y=self._window(feed.noise, INPUT_NOISE, x))
         self.x = x
 
-        entries = _take(feed.target_index, rows)
-        self.targets = _take(feed.target_table, entries)
-        self.targets.set_shape([None, structure.outputs])
+        entries = _take(feed.target_index, tf.reshape(rows, [-1]) if self._is_stacked else rows)
+        self._targets = _take(feed.target_table, entries)
+        self._targets.set_shape([None, structure.outputs])
         self._shares = _take(feed.target_weights, entries)
 
     def dropout(self, layer: int, x: Tensor) -> Tensor:
         return ops.Mul(x=x, y=self._window(self._hidden_mask, FIRST_HIDDEN_MASK + layer, x))
 
-    def weighted_mean(self, slopes: Tensor) -> Tensor:
-        """Each example's slopes, at its share of the batch's mean loss."""
+    def loss(self, outputs: Tensor) -> tuple[Tensor, Tensor]:
+        """The weighted sum over all examples, and the slopes of each member's mean loss."""
+        rows = tf.reshape(outputs, [-1, self._structure.outputs]) if self._is_stacked else outputs
+        losses, slopes = LOSSES[self._structure.loss](rows, self._targets)
         shares = ops.RealDiv(x=self._shares, y=ops.Cast(x=self._size, DstT=tf.float32))
-        return ops.Mul(x=slopes, y=ops.ExpandDims(input=shares, axis=1))
-
-    def weighted_sum(self, losses: Tensor) -> Tensor:
-        total = ops.Sum(input=ops.Mul(x=losses, y=self._shares), axis=0)
-        return ops.Cast(x=total, DstT=tf.float64)
+        slopes = ops.Mul(x=slopes, y=ops.ExpandDims(input=shares, axis=1))
+        total = ops.Cast(
+            x=ops.Sum(input=ops.Mul(x=losses, y=self._shares), axis=0), DstT=tf.float64
+        )
+        return total, tf.reshape(slopes, tf.shape(outputs)) if self._is_stacked else slopes
 
     def _window(self, reserve: Tensor, index: int, like: Tensor) -> Tensor:
         start = _take(self._windows, index)

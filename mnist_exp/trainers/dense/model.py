@@ -28,6 +28,11 @@ class Model:
             arrays = [file[name] for name in file if name.startswith("arr_")]
             return cls(arrays, file["used"], Scaling(file["offset"], file["factor"]))
 
+    @property
+    def members(self) -> int:
+        """The last array is the output's bias, which has a second axis only in a stack."""
+        return len(self.arrays[-1]) if self.arrays[-1].ndim > 1 else 1
+
     def widened(self, values: Array) -> Array:
         """Per-input rows, with zeros for the inputs that training left out."""
         whole = np.zeros((len(self.varying), *values.shape[1:]), np.float32)

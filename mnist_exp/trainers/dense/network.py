@@ -1,6 +1,7 @@
 """The dense network: named weights, their first values, the forward pass, and its Keras twin.
 
 It knows nothing of training. A new layer is written here alone, since gradients come from a tape.
+Several networks of one shape can be stacked: every array then has one more axis, in front.
 """
 
 import math
@@ -37,13 +38,16 @@ class Dense(NamedTuple):
     def apply(self, weights: Mapping[str, Tensor], x: Tensor) -> Tensor:
         from tensorflow import raw_ops as ops
 
-        return ops.BiasAdd(value=ops.MatMul(a=x, b=weights[self.kernel]), bias=weights[self.bias])
+        kernel, bias = weights[self.kernel], weights[self.bias]
+        if len(kernel.shape) == 2:
+            return ops.BiasAdd(value=ops.MatMul(a=x, b=kernel), bias=bias)
+        return ops.AddV2(x=ops.BatchMatMul(x=x, y=kernel), y=ops.ExpandDims(input=bias, axis=1))
 
     def to_keras(self, weights: Weights, x: Tensor, activation: str | None = None) -> Tensor:
         from keras import layers
 
         width = len(weights[self.bias])
-        layer = layers.Dense(width, activation, kernel_initializer="zeros", name=self.name)
+        layer = layers.Dense(width, activation, kernel_initializer="zeros")
         x = layer(x)
         layer.set_weights([weights[self.kernel], weights[self.bias]])
         return x
@@ -54,10 +58,11 @@ class Network(NamedTuple):
 
     depth: int  # hidden layers
     activation: str | None
+    members: int = 1  # how many are stacked
 
     @classmethod
-    def of(cls, config: Config) -> "Network":
-        return cls(len(config["hidden_sizes"]), config.get("activation"))
+    def of(cls, config: Config, members: int = 1) -> "Network":
+        return cls(len(config["hidden_sizes"]), config.get("activation"), members)
 
     @property
     def hidden(self) -> list[Dense]:
@@ -76,7 +81,20 @@ class Network(NamedTuple):
         return [name for layer in self.layers for name in (layer.kernel, layer.bias)]
 
     def init(self, config: Config, inputs: int, outputs: int, seed: int) -> Weights:
-        rng = seeds.generator(seed, seeds.WEIGHTS)
+        rngs = (seeds.generator(seed, seeds.WEIGHTS, member) for member in range(self.members))
+        each = [self._init_one(config, inputs, outputs, rng) for rng in rngs]
+        return (
+            each[0] if len(each) == 1 else {p: np.stack([w[p] for w in each]) for p in self.parts}
+        )
+
+    def unstacked(self, weights: Weights) -> list[Weights]:
+        if self.members == 1:
+            return [weights]
+        return [{part: weights[part][n] for part in self.parts} for n in range(self.members)]
+
+    def _init_one(
+        self, config: Config, inputs: int, outputs: int, rng: np.random.Generator
+    ) -> Weights:
         is_truncated = config.get("init") == "truncated_normal"
         shapes = pairwise((inputs, *config["hidden_sizes"], outputs))
         weights = {}
@@ -109,6 +127,7 @@ class Network(NamedTuple):
         return self.output.apply(weights, x)
 
     def to_keras(self, weights: Weights, x: Tensor) -> Tensor:
+        """Of one member's weights."""
         for layer in self.hidden:
             x = layer.to_keras(weights, x, self.activation)
         return self.output.to_keras(weights, x)

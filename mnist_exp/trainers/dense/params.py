@@ -137,6 +137,15 @@ _DECLARED = (
         task="classification",
     ),
     Param(
+        "calibration",
+        Word(("rates", "temperature")),
+        "temperature",
+        "How probabilities are fitted to the validation part. `temperature` sets their sharpness. "
+        "`rates` also shifts each class to its real rate, whatever `class_weight` did.",
+        task="classification",
+        usual="`rates`; `temperature` for five or more classes of about equal size, with no folds",
+    ),
+    Param(
         "target_scaling",
         Word(("standard", "log")),
         Derived("`log` for a target with a long upper tail, such as prices, else `standard`"),

@@ -21,6 +21,7 @@ class Shape:
     inputs: int
     outputs: int
     is_image: bool
+    folds: int = 1
 
 
 def plan(config: Config, shape: Shape) -> Plan:
@@ -30,8 +31,8 @@ def plan(config: Config, shape: Shape) -> Plan:
         examples=shape.examples,
         batch=batch,
         steps=config.get("steps") or config["epochs"] * math.ceil(shape.examples / batch),
-        size=size,
-        update_seconds=2e-5 + 1e-6 * batch + size * (2.6e-11 * batch + 4e-10),
+        size=size * shape.folds,
+        update_seconds=2e-5 + shape.folds * (1e-6 * batch + size * (2.6e-11 * batch + 4e-10)),
         measure_seconds=5e-4 + shape.validation * (5e-7 + size * 1.3e-11),
     )
 

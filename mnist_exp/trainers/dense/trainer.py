@@ -1,6 +1,7 @@
 """The dense network as a trainer. TensorFlow is imported only by what runs in a worker."""
 
 import zipfile
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -54,11 +55,12 @@ class DenseTrainer:
         self.metric = METRICS[str(spec.metric)]
         self.data = DenseData(data, set(scalings))
         self.shape = sizing.Shape(
-            examples=len(data.splits.train),
+            examples=max(map(len, self.data.training_rows)),
             validation=len(data.splits.validation),
             inputs=self.data.x.shape[1],
             outputs=data.task.outputs,
             is_image=data.inputs.image is not None,
+            folds=data.splits.folds,
         )
         self._check_memory(spec)
 
@@ -84,16 +86,41 @@ class DenseTrainer:
         return LegRunner(self.data, self.metric, self.plan(leg.config), leg).run(state)
 
     def save(self, config: Config, state: DenseState) -> bytes:
-        scaled = self.data.scalings[config["scaling"]]
-        return Model(list(state.weights.values()), self.data.varying, scaled).to_bytes()
+        return self._model(config, state.weights).to_bytes()
 
     def test_predictions(self, config: Config, saved: bytes, calibration: Calibration) -> Array:
-        from mnist_exp.trainers.dense.leg import Evaluator
-
         model = Model.from_bytes(saved)
-        evaluator = Evaluator(self.data, config, model.scaling)
-        outputs = evaluator.outputs_of(_named(config, model), self.data.splits.test)
-        return self.data.task.predictions(outputs, calibration)
+        outputs = self._outputs(config, model, [self.data.splits.test] * model.members)
+        return np.mean([self.data.task.predictions(each, calibration) for each in outputs], 0)
+
+    def validation_predictions(
+        self, config: Config, saved: bytes, calibration: Calibration
+    ) -> Array:
+        outputs = self._outputs(config, Model.from_bytes(saved), self.data.validation_rows)
+        return self.data.task.predictions(np.concatenate(outputs), calibration)
+
+    def refit(self, config: Config, seed: int, epochs: float) -> tuple[bytes, str] | None:
+        from mnist_exp.trainers.dense.training import Training
+
+        rows = self.data.splits.learning
+        plan = sizing.plan(config, replace(self.shape, examples=len(rows), folds=1))
+        length = self.plan(config)
+        # The same share of the schedule as the run had behind it at its best.
+        share = epochs * length.examples / length.examples_seen(length.steps)
+        training = Training(self.data, config, seed, plan, [rows])
+        model = self._model(config, training.weights_after(max(1, round(share * plan.steps))))
+        is_sound = all(np.isfinite(array).all() for array in model.arrays)
+        return (model.to_bytes(), weights_hash(model.arrays)) if is_sound else None
+
+    def _model(self, config: Config, weights: Weights) -> Model:
+        scaled = self.data.scalings[config["scaling"]]
+        return Model(list(weights.values()), self.data.varying, scaled)
+
+    def _outputs(self, config: Config, model: Model, rows: list[Array]) -> list[Array]:
+        from mnist_exp.trainers.dense.training import Evaluator
+
+        evaluator = Evaluator(self.data, config, model.scaling, model.members)
+        return evaluator.outputs_of(_named(config, model), rows)
 
     @staticmethod
     def holds(saved: bytes, expected_hash: str) -> bool:
@@ -110,8 +137,10 @@ class DenseTrainer:
         first = keras.Input((len(model.varying),), name="inputs")
         whole = scaling.Scaling(*map(model.widened, model.scaling))
         x = scaling.to_keras(config["scaling"], first, whole)
-        x = Network.of(config).to_keras(_for_all_inputs(config, model), x)
-        return keras.Model(first, task_of(inputs).head(x, calibration), name="mlp")
+        network, task = Network.of(config), task_of(inputs)
+        heads = [task.head(network.to_keras(w, x), calibration) for w in _members(config, model)]
+        mean = keras.layers.Average(dtype=heads[0].dtype)(heads) if len(heads) > 1 else heads[0]
+        return keras.Model(first, mean, name="mlp")
 
     @staticmethod
     def title(config: Config) -> str:
@@ -123,7 +152,7 @@ class DenseTrainer:
         """The first layer: every output's weights, or the strongest hidden units'."""
         if not inputs.image:
             return {}
-        weights = _for_all_inputs(config, Model.from_bytes(saved))
+        weights = _members(config, Model.from_bytes(saved))[0]
         first, *later = (weights[layer.kernel] for layer in Network.of(config).layers)
         if later:
             strength = np.linalg.norm(first, axis=0) * np.linalg.norm(later[0], axis=1)
@@ -139,7 +168,7 @@ class DenseTrainer:
         available = machine.memory_bytes()
         for sizes in spec.space.values("hidden_sizes"):
             size = count_weights(self.shape.inputs, sizes, self.shape.outputs)
-            needed = size * BYTES_PER_WEIGHT + 16 * batch * sum(sizes)
+            needed = self.shape.folds * (size * BYTES_PER_WEIGHT + 16 * batch * sum(sizes))
             if needed > available:
                 raise spec.node("params", "hidden_sizes").error(
                     f"{list(sizes)} has {size:,} weights and needs about {needed / 2**30:,.0f} "
@@ -152,6 +181,9 @@ def _named(config: Config, model: Model) -> Weights:
     return dict(zip(Network.of(config).parts, model.arrays, strict=True))
 
 
-def _for_all_inputs(config: Config, model: Model) -> Weights:
-    weights, first = _named(config, model), Network.of(config).layers[0].kernel
-    return weights | {first: model.widened(weights[first])}
+def _members(config: Config, model: Model) -> list[Weights]:
+    """Each network of the model, with weights for all inputs."""
+    network = Network.of(config, model.members)
+    first = network.layers[0].kernel
+    members = network.unstacked(_named(config, model))
+    return [weights | {first: model.widened(weights[first])} for weights in members]
