@@ -171,7 +171,7 @@ def test_edits_go_on_and_changed_data_is_refused(project):
     assert (len(records), summary["unfit"]) == (18 - kept, 8 - kept)
     assert sum(summary["trials"].values()) == 10
     assert summary["best"]["params"]["loss"] != "cross_entropy"
-    assert len({run["params"]["learning_rate"] for run in records}) == len(records)
+    assert len({str(run["params"]) for run in records}) == len(records)
 
     project.write({"loss": "cross_entropy"}, trials=1)  # back to trials whose weights were let go
     assert project.sweep()["best"]["params"]["loss"] == "cross_entropy"

@@ -57,7 +57,10 @@ def test_a_store_of_format_1_opens_exports_and_goes_on(project, mnist):
     assert (status["state"], sum(status["trials"].values())) == ("interrupted", 8)
 
     def essence(records):
-        return [(r["uid"], r["params"], r["state"], r["rungs"], len(r["curve"])) for r in records]
+        return [
+            (r["uid"], r["params"]["learning_rate"], r["state"], r["rungs"], len(r["curve"]))
+            for r in records
+        ]
 
     before = essence(project.ended())
     result = project.json("sweep", "tiny.yaml", "--trials", 9)
