@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from benchmarks import cluster, coverage, folds, recipes, scale, scikit, seeds, soak, speed
+from benchmarks import cluster, coverage, folds, recipes, scale, scikit, seeds, soak, speed, tables
 from benchmarks.measure import ENV
 from benchmarks.replay import judging, recording
 from benchmarks.workloads import WORKLOADS
@@ -16,6 +16,7 @@ OTHERS: dict[str, Callable[[Path], None]] = {
     "record": recording.run,
     "replay": judging.run,
     "recipes": recipes.run,
+    "tables": tables.run,
     "folds": folds.run,
     "coverage": coverage.run,
     "quickstart": seeds.run,

@@ -9,7 +9,7 @@ import yaml
 
 from benchmarks import measure
 from benchmarks.measure import BIN
-from mnist_exp.trainers.dense import sizing
+from mnist_exp.trainers.dense import sizing, suggesting
 
 TRIALS = 12
 
@@ -19,7 +19,8 @@ def run(scratch: Path) -> None:
     x = rng.normal(size=(1000, 20))
     label = x[:, 0] * x[:, 1] + x[:, 2] > rng.logistic(size=1000) / 3
     pd.DataFrame(x).add_prefix("x").assign(label=label).to_csv(scratch / "table.csv", index=False)
-    params = {k: yaml.safe_load(v) for k, v in sizing.suggested_space(720, is_image=False).items()}
+    space, _ = suggesting.suggested(sizing.Shape(720, 900, 20, 2, False, numbers=20))
+    params = {name: yaml.safe_load(form) for name, form in space.items()}
     for folds in (1, 5):
         folder = scratch / str(folds)
         folder.mkdir()

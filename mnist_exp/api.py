@@ -125,7 +125,7 @@ def _overrides(
 
 
 def sweep(
-    file: Source,
+    file: Source | None = None,
     *,
     data: PathLike | Arrays | None = None,
     label: str | None = None,
@@ -141,8 +141,10 @@ def sweep(
 ) -> SweepResult:
     """Run a sweep, or continue the one of that name.
 
-    `file` is a path, a bundled name, or a mapping with a sweep file's keys. `data` is a name, a
-    path, `(x, y)` or `((x_train, y_train), (x_test, y_test))`; `x` may be a pandas frame.
+    `file` is a path, a bundled name, or a mapping with a sweep file's keys; with none, the
+    sweep is sized to the data. `data` is a name, a
+    path, `(x, y)` or `((x_train, y_train), (x_test, y_test))`; `x` may be a pandas frame, and
+    so may `data`, with the `label` among its columns.
     `overrides` maps dotted keys to values, as `--set` does.
     """
     changes = _overrides(overrides, label, name=name, trials=trials, timeout=timeout)

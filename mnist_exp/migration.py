@@ -15,6 +15,8 @@ DATA_SETTINGS: Json = {
     "group": "none",
     "time": "none",
     "copies": "apart",
+    "transposed": False,
+    "white": 65535,
 }
 PARAM_DEFAULTS: Json = {
     "hidden_sizes": [256],

@@ -2,13 +2,17 @@
 
 import math
 import sys
+import threading
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 from mnist_exp.spec.params import describe
 from mnist_exp.store.recorder import Recorder
 from mnist_exp.store.records import Run
 from mnist_exp.text import show_score
+
+WAITING_SECONDS = 5
 
 
 class Progress:
@@ -24,6 +28,21 @@ class Progress:
         if not self.quiet:
             with suppress(BrokenPipeError):  # nobody reads it any more, and the sweep goes on
                 print(text, file=sys.stderr, flush=True)
+
+    @contextmanager
+    def waiting(self, what: str) -> Iterator[None]:
+        """A line every few seconds, for work that has no steps to count."""
+        done, began = threading.Event(), time.monotonic()
+
+        def tick() -> None:
+            while not done.wait(WAITING_SECONDS):
+                self.note(f"{what} ({time.monotonic() - began:.0f} s)")
+
+        threading.Thread(target=tick, daemon=True).start()
+        try:
+            yield
+        finally:
+            done.set()
 
     def follow(self, record: Recorder, end: float | None) -> None:
         """`end` is that of `timeout`, on the monotonic clock."""

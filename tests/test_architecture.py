@@ -22,7 +22,7 @@ HOMES = {
     "pandas": ("data/", "portable/", "report/", "api"),
     "PIL": ("data/", "report/"),
     "pooch": ("data/downloads",),
-    **dict.fromkeys(("duckdb", "pyarrow", "python_calamine"), ("data/table_files",)),
+    **dict.fromkeys(("pyarrow", "python_calamine"), ("data/table_files", "data/delimited")),
     "charset_normalizer": ("text",),
     "yaml": ("spec/",),
     "filelock": ("store/",),

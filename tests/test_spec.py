@@ -4,7 +4,6 @@ from hypothesis import strategies as st
 
 from mnist_exp import InputError
 from mnist_exp.cli.options import overrides
-from mnist_exp.portable.predictor import Inputs
 from mnist_exp.spec import loader, template
 from mnist_exp.spec.ranges import Choices, Range
 from mnist_exp.spec.space import parse_space
@@ -179,9 +178,9 @@ def test_bundled_files_load(name):
 
 
 def test_the_template_and_the_docs_list_every_param(load):
-    images = Inputs(task="classification", classes=[], image=[28, 28, 1])
-    suggested = DenseTrainer.suggested_space(54_000, images)
-    text = template.render({"train": "mnist"}, list(PARAMS.values()), suggested, ["a", "b"])
+    suggested, trials = DenseTrainer.suggested_sweep(None)
+    text = template.head({"train": "mnist"}, "", trials, ["a", "b"], None)
+    text += template.params_section(list(PARAMS.values()), suggested)
     assert load(text).space.swept
     assert all(f" {name}:" in text for name in PARAMS)
     assert template.params_table(PARAMS) in (ROOT / "docs/sweep-file.md").read_text()

@@ -115,7 +115,6 @@ def test_a_row_counter_of_any_name_is_no_feature(read, counter):
     [
         (changed(7, "age", "forty"), {}, ["row 9", "`age`", "`forty`"]),
         ("Title\n\n" + changed(7, "spend", "inf"), {}, ["row 11", "`spend`"]),
-        (changed(3, "churn", ""), {}, ["row 5", "`churn`", "no label"]),
         (changed(3, "churn", "maybe"), {}, ["`maybe`", "row 5", "too few"]),
         (changed(5, "joined", "2021-13-45"), {}, ["row 7", "not a date"]),
         (CLEAN.replace("basic", "ba,sic", 1), {}, ["has 9 cells", "quotes"]),
@@ -161,10 +160,10 @@ def test_a_test_file_is_matched_by_name(read, tmp_path):
             read(CLEAN, test=str(test))
 
 
-def test_labels_may_start_anywhere_and_categories_have_a_cap(read):
+def test_labels_may_start_anywhere_and_recurring_categories_are_kept(read):
     frame = pd.DataFrame({"town": [f"t{n % 70}" for n in range(700)], "label": [10, 2, 7, 2] * 175})
     inputs = read(frame.to_csv(index=False)).dataset.inputs
-    assert (inputs.classes, len(inputs.columns[0].values)) == (["2", "7", "10"], 50)
+    assert (inputs.classes, len(inputs.columns[0].values)) == (["2", "7", "10"], 70)
 
 
 @pytest.mark.parametrize("header", [True, False])

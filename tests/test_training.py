@@ -24,6 +24,9 @@ BASE = {"hidden_sizes": [7, 5], "batch_size": 32, "epochs": 3, "keep": "last", "
 BASE["scaling"] = "standard"
 
 
+TABULAR = {"numeric_embedding": 3, "input_scale": True, "sparsity": 1e-3}
+
+
 class Trial:
     def __init__(self, arrays=CLASSES, data=None, **params):
         file = {"params": BASE | params, "data": data or {"folds": 1}}
@@ -175,7 +178,7 @@ def test_dropout_and_noise_reach_the_gradient():
 
 
 @pytest.mark.parametrize(
-    "params", [{}, {"max_norm": 0.6, "weight_decay": 0.1, "activation": "gelu"}]
+    "params", [{}, {"max_norm": 0.6, "weight_decay": 0.1, "activation": "gelu"}, TABULAR]
 )
 def test_each_member_of_a_stack_trains_as_it_would_alone(params):
     stack = Trial(data={"folds": 3}, shuffle=False, learning_rate=0.02, **params)
@@ -183,7 +186,7 @@ def test_each_member_of_a_stack_trains_as_it_would_alone(params):
     data, plan, network = (
         stack.trainer.data,
         stack.trainer.plan(stack.config),
-        Network.of(stack.config, 3),
+        Network.of(stack.config, 3, stack.data.numbers),
     )
     firsts = network.unstacked(network.init(stack.config, 12, 3, 1))
     for fold, trained in enumerate(network.unstacked(stack.state.weights)):
@@ -198,6 +201,19 @@ def test_each_member_of_a_stack_trains_as_it_would_alone(params):
         stack.report.outcome.score, abs=0.01
     )
     np.testing.assert_allclose(*exported_and_trained_predictions(stack), atol=1e-5)
+
+
+def test_embeddings_learn_a_sharp_pattern_and_export_beside_constant_inputs():
+    x = np.random.default_rng(0).uniform(-1, 1, (1200, 4))
+    x[:, 0], x[:, 1] = 7, x[:, 1] > 0
+    arrays = x, (np.sin(14 * x[:, 2]) > 0) * 1
+    common = {"epochs": 12, "learning_rate": 0.02, "init_stddev": "auto", "scaling": "robust"}
+    plain, embedded = Trial(arrays, **common), Trial(arrays, **common, **TABULAR, embedding_frequency=1)
+    plain.train()
+    np.testing.assert_allclose(*exported_and_trained_predictions(embedded), atol=1e-4)
+    assert plain.report.outcome.score < 0.8 and embedded.report.outcome.score > 0.9
+    scales = np.abs(embedded.state.weights["input/scale"][:, 0])
+    assert scales[0] < 0.2 * scales.max()  # the yes/no column tells nothing
 
 
 def test_keep_best_keeps_the_best_epoch():

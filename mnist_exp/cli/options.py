@@ -35,7 +35,8 @@ def _sweep_names(ctx: typer.Context, incomplete: str) -> list[str]:
 File = Annotated[
     str,
     typer.Argument(
-        help="A sweep file, or a bundled name such as quickstart.", autocompletion=_sweep_files
+        help="A sweep file, a bundled name such as quickstart, or data.",
+        autocompletion=_sweep_files,
     ),
 ]
 SweepName = Annotated[str, typer.Argument(help="The sweep's name.", autocompletion=_sweep_names)]

@@ -113,6 +113,8 @@ def closing(summary: Summary, target: Target, store: Path | None) -> str:
     if summary.importance:
         shares = [f"{name} ({share:.0%})" for name, share in summary.importance.items()]
         lines += ["", f"Mattered most: {', '.join(shares[:3])}"]
+    if columns := [name for name, rise in summary.column_importance.items() if rise > 0]:
+        lines += ["", f"Columns that matter most: {', '.join(columns[:5])}"]
     where = f" --store {shlex.quote(str(store))}" if store else ""
     name = ("-- " if summary.name.startswith("-") else "") + shlex.quote(summary.name)
     steps = []

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from mnist_exp.commands import assessing
+from mnist_exp.commands import assessing, importance
 from mnist_exp.commands.baseline import LinearBaseline
 from mnist_exp.commands.setup import Setup
 from mnist_exp.portable.predictor import Decision, Predictor
@@ -69,6 +69,7 @@ class Conclusion:
             origin=sweep.origin,
             assessment=assessment,
             tested=self._tested(predictor) if assessment else [],
+            column_importance=importance.of_columns(self.data, run, saved, self.runner),
             is_refit=model.is_refit,
             settings=self.spec.model_settings(),
             warnings=self.warnings,

@@ -33,6 +33,8 @@ def gather(folder: SweepFolder, history: History, note: Callable[[str], None]) -
         inputs, run.outcome.calibration, model.decision, model.weights_hash, files[MODEL]
     )
     files["inputs.json"] = predictor.to_json()
+    if result and result.column_importance:
+        files["importance.csv"] = tables.importance_csv(result.column_importance)
     if history.sweep.kind == "sweep":
         from mnist_exp.search import study
 

@@ -96,7 +96,8 @@ def open_session(request: Request, kind: Kind, progress: Progress) -> Iterator[S
         # Both import their libraries while the data is read.
         workers = stack.enter_context(closing(_start_workers(request)))
         publisher = stack.enter_context(closing(Publisher(target, progress.note)))
-        setup = set_up(request, earlier_sweep(folder))
+        with progress.waiting("Still reading the data"):
+            setup = set_up(request, earlier_sweep(folder))
         for note in (*setup.notes, *(f"Warning: {each}" for each in setup.warnings)):
             progress.note(note)
         workers.share(setup.trainer)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
+from mnist_exp.commands import starting
 from mnist_exp.commands.request import Request
 from mnist_exp.data.dataset import Dataset
 from mnist_exp.data.prepare import Began, Prepared, prepare
@@ -23,7 +24,17 @@ from mnist_exp.trainers.catalogue import trainer_type
 from mnist_exp.trainers.protocol import Trainer
 
 # Where the file is silent on these, a continued sweep keeps what it began with.
-SETTLED = ("label", "task", "split_seed", "group", "time", "copies", "positive")
+SETTLED = (
+    "label",
+    "task",
+    "split_seed",
+    "group",
+    "time",
+    "copies",
+    "positive",
+    "transposed",
+    "white",
+)
 
 
 @dataclass(frozen=True)
@@ -40,8 +51,15 @@ def set_up(request: Request, earlier: tuple[Sweep, SweepFolder] | None = None) -
     spec, sweep = request.spec, earlier[0] if earlier else None
     if spec.metric:
         Word(tuple(METRICS)).read(spec.node("metric"))
+    if request.without_file is not None and sweep:
+        spec = request.with_file(sweep.file)
     settings, began = _as_it_began(spec.data, *earlier) if earlier else (spec.data, None)
     prepared = prepare(settings, request.arrays, began)
+    if request.without_file is not None and not sweep:
+        suggestion = starting.suggest(settings, prepared)
+        spec = request.with_file(suggestion.as_yaml())
+        prepared = prepare(spec.data, request.arrays) if suggestion.data else prepared
+        prepared.notes.append("The sweep is sized to the data. `init --data` writes it as a file.")
     if not earlier and (exported := _as_exported(spec, prepared, request.arrays)):
         prepared = exported
     data, notes = prepared.dataset, prepared.notes

@@ -1,19 +1,42 @@
-"""`init`: write a sweep file that suits the data."""
+"""The sweep that suits some data: written to a file by `init`, or run with no file at all."""
 
 import os
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
-from mnist_exp.data.prepare import prepare
+from mnist_exp.data.prepare import Prepared, prepare
 from mnist_exp.errors import InputError, UnknownLabel
 from mnist_exp.portable.predictor import Inputs
 from mnist_exp.spec import loader, template
 from mnist_exp.spec.document import Node
-from mnist_exp.spec.sweep import NAMED_DATA
+from mnist_exp.spec.sweep import NAMED_DATA, DataSpec
 from mnist_exp.tasks.catalogue import task_of
 from mnist_exp.trainers.catalogue import DENSE, PARAMS, trainer_type
 
 SMALL = 2000  # examples: below this, a tenth is too few to rank trials on
+
+
+@dataclass(frozen=True)
+class Suggestion:
+    params: dict[str, str]  # each as YAML
+    trials: int
+    metric: str | None = None
+    data: dict[str, Any] = field(default_factory=dict)  # settings to add
+
+    def as_yaml(self) -> str:
+        lines = [f"trials: {self.trials}", f"metric: {self.metric or ''}", f"data: {self.data}"]
+        return "\n".join([*lines, "params:", *(f"  {k}: {v}" for k, v in self.params.items())])
+
+
+def suggest(source: DataSpec, prepared: Prepared) -> Suggestion:
+    data = prepared.dataset
+    is_open = source.validation is None and prepared.settings.validation is not None
+    settings = {"validation": 0.25} if is_open and len(data.splits.train) < SMALL else {}
+    # On a table's few rows, the other metrics are mostly noise.
+    metric = None if data.inputs.image else data.task.smooth.name
+    return Suggestion(*trainer_type(DENSE).suggested_sweep(data), metric, settings)
 
 
 def write(
@@ -31,22 +54,18 @@ def write(
         prepared = prepare(source)
     except UnknownLabel as error:
         note(str(error))
-        examples, inputs = SMALL, Inputs(task="classification", classes=[])
+        suggestion = Suggestion(*trainer_type(DENSE).suggested_sweep(None))
+        inputs = Inputs(task="classification", classes=[])
         hint = f"label: NAME    <- fill this in. Candidates: {error.candidates}"
     else:
         for line in prepared.notes:
             note(line)
-        dataset = prepared.dataset
-        examples, inputs = len(dataset.splits.training_rows(0)), dataset.inputs
+        suggestion, inputs = suggest(source, prepared), prepared.dataset.inputs
         keys |= {"label": inputs.label, "task": inputs.task} if inputs.label else {}
-        is_open = source.validation is None and prepared.settings.validation is not None
-        if examples < SMALL and is_open:
-            keys["validation"] = 0.25
     params = [param for param in PARAMS[DENSE].values() if param.task in (None, inputs.task)]
-    suggested = trainer_type(DENSE).suggested_space(examples, inputs)
-    task = task_of(inputs)
-    # On a table's few rows, the other metrics are mostly noise.
-    chosen = None if inputs.image or hint else task.smooth.name
-    metrics = [metric.name for metric in task.metrics]
+    metrics = [metric.name for metric in task_of(inputs).metrics]
+    head = template.head(
+        keys | suggestion.data, hint, suggestion.trials, metrics, suggestion.metric
+    )
     with path.open("x", encoding="utf-8") as file:
-        file.write(template.render(keys, params, suggested, metrics, chosen, hint))
+        file.write(head + template.params_section(params, suggestion.params))

@@ -60,6 +60,8 @@ class Trained:
 
 
 def check(request: Request, seeds: int) -> None:
+    if request.without_file is not None:
+        raise InputError("`train` takes a file with one config; give the data with --data.")
     if swept := request.spec.space.swept:
         raise request.spec.node("params", swept[0]).error(
             "`train` takes one config, and this has several values. "

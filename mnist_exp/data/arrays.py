@@ -104,9 +104,11 @@ def examples(x: Any, y: Any, origin: str) -> Examples:
             f"{origin}: {len(inputs):,} examples, but labels of shape {labels.shape}. "
             "Give one label for each example."
         )
-    if labels.dtype.kind in "fOS":
+    if labels.dtype.kind in "OS":
         labels = labels.astype(str)
-    if labels.dtype.kind == "U" and (empty := np.isin(labels, ("", "nan", "None", "<NA>"))).any():
+    is_text = labels.dtype.kind == "U"
+    empty = np.isin(labels, ("", "nan", "None", "<NA>")) if is_text else ~np.isfinite(labels)
+    if empty.any():
         raise InputError(f"{origin}: index {empty.argmax()} has no label. Fill it in or drop it.")
     return Examples(inputs, labels, origin)
 

@@ -43,6 +43,22 @@ class Dataset:
         return self.flat if self.varying.all() else np.compress(self.varying, self.flat, axis=1)
 
     @cached_property
+    def numbers(self) -> tuple[int, ...]:
+        """The places in `varying_x` of the inputs that have more than two values."""
+        rows = self.splits.train
+        sample = np.sort(self.varying_x[rows[:: -(-len(rows) // 2000)]], axis=0)
+        return tuple(np.flatnonzero((np.diff(sample, axis=0) != 0).sum(0) > 1).tolist())
+
+    def inputs_by_column(self) -> dict[str, Array]:
+        """For each column of a table or an array, its inputs."""
+        if not self.inputs.columns:
+            return {f"column_{n + 1}": np.array([n]) for n in range(self.inputs.size)}
+        from mnist_exp.portable.encoding import blocks
+
+        pairs = zip(self.inputs.columns, blocks(self.inputs.columns), strict=True)
+        return {column.name: np.arange(block.start, block.stop) for column, block in pairs}
+
+    @cached_property
     def digest(self) -> str:
         """Of the values in each part. Stores and best.yaml files hold it, so it must not change."""
         digest = hashlib.sha256(str(self.task.outputs).encode())

@@ -1,12 +1,15 @@
 """Decide, from the training rows, how each column of a table becomes inputs."""
 
+import re
 from collections import Counter
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from mnist_exp.arrays import Array
 from mnist_exp.data.reading import Examples, Reading, check_size
+from mnist_exp.data.tables import name_key
 from mnist_exp.errors import InputError
 from mnist_exp.portable import encoding, values
 from mnist_exp.portable.cells import Cells, Table
@@ -14,7 +17,9 @@ from mnist_exp.portable.predictor import CategoryColumn, Column, DateColumn, Num
 from mnist_exp.spec.sweep import DataSpec
 from mnist_exp.text import plural
 
-MAX_CATEGORIES = 50
+# The commonest 50 values each get an input. So do more, if they recur and there is room.
+ALWAYS_LISTED, MOST_LISTED, RECURRING, MOST_VALUES = 50, 1000, 3, 5e7
+CODE_NAME = re.compile(r"(.*_)?((zip|post|postal|area)_?code|zip|plz|code|id)")
 GAP_MARKERS = (-99999, -9999, -999, 9999, 99999, 999999)
 Fitted = tuple[Column | None, str]  # the description, if the column is of any use; and in words
 
@@ -27,8 +32,17 @@ def fit(reading: Reading, rows: Array, spec: DataSpec) -> dict[str, Fitted]:
     missing = None
     if spec.missing is not None:
         missing = Cells("", pd.Series(spec.missing, dtype="str")).words.tolist()
+    # A frame in which all is text has declared nothing.
+    has_types = any(cells.is_typed for cells in table.columns)
+
+    def declared(cells: Cells) -> str | None:
+        if cells.is_from_text or cells.is_typed:
+            return None
+        is_digits = has_types and cells.texts.str.fullmatch(r"\d*").all()
+        return "category" if is_digits or cells.values.dtype == "category" else None
+
     fitted = {
-        cells.name: _fit(table, cells, rows, types.get(cells.name), missing)
+        cells.name: _fit(table, cells, rows, types.get(cells.name) or declared(cells), missing)
         for cells in table.columns
         if not reading.columns[cells.name]
     }
@@ -70,7 +84,10 @@ def _fit(
     if not len(known):
         return None, "left out: empty"
     fill, gaps = float(np.median(known)), len(numbers) - len(known)
-    words = "date, as days" if kind == "date" else "number"
+    words = "number"
+    if kind == "date":
+        cycles = _cycles(known)
+        words = "date, as days" + "".join(f", {name}" for name in cycles)
     if gaps:
         words += f"; {plural(gaps, 'empty training cell')} filled with the median and flagged"
     elif not np.ptp(known):
@@ -78,7 +95,9 @@ def _fit(
     seen = missing or [], gaps / len(numbers), float(known.min()), float(known.max())
     # float32 has seven digits: too few for small differences between dates or large numbers.
     if kind == "date":
-        return DateColumn(cells.name, fill, fill, bool(gaps), *seen, day_first=day_first), words
+        return DateColumn(
+            cells.name, fill, fill, bool(gaps), *seen, day_first=day_first, cycles=cycles
+        ), words
     origin = fill if abs(fill) > 1e4 * np.ptp(known) > 0 else 0.0
     decimal, is_whole = table.decimal_of(cells), not (known % 1).any()
     thousands = "," if decimal == "point" else "."
@@ -87,6 +106,24 @@ def _fit(
         cells.name, origin, fill, bool(gaps), *seen, decimal, is_grouped, is_whole
     )
     return column, words
+
+
+def _cycles(days: Array) -> list[Any]:
+    """Those that the dates go through often enough to learn from."""
+    span = np.ptp(days)
+    found = {
+        "hour": np.ptp(days % 1) > 0 and span >= 2,
+        "weekday": span >= 14,
+        "month": span >= 365,
+    }
+    return [name for name, is_found in found.items() if is_found]
+
+
+def _is_code(cells: Cells) -> bool:
+    """Whole numbers under a name such as `postcode`, which recur as a category's values do."""
+    if not (cells.is_from_text and CODE_NAME.fullmatch(name_key(cells))) or cells.has_fractions:
+        return False
+    return 2 < cells.distinct <= len(cells.values) / RECURRING and not cells.is_date.any()
 
 
 def _fit_bytes(cells: Cells, rows: Array) -> Fitted:
@@ -111,6 +148,8 @@ def _gap_markers(numbers: Array) -> list[str]:
 
 def kind_of(cells: Cells, missing: list[str]) -> str:
     """A few stray words leave a column one of numbers, so that they are reported, not encoded."""
+    if _is_code(cells):
+        return "category"
     if cells.is_typed:
         return "number"
     is_gap = cells.is_gap | cells.words.isin(missing).to_numpy()
@@ -136,14 +175,17 @@ def _fit_category(cells: Cells, rows: Array, missing: list[str]) -> Fitted:
     counts = +counts
     if len(counts) < 2:
         return None, "left out: constant"
-    commonest = sorted(counts, key=lambda word: (-counts[word], word))[:MAX_CATEGORIES]
+    ordered = sorted(counts, key=lambda word: (-counts[word], word))
+    recurring = sum(count >= RECURRING for count in counts.values())
+    room = min(MOST_LISTED, int(MOST_VALUES / len(cells.values)))
+    commonest = ordered[: max(ALWAYS_LISTED, min(recurring, room))]
     words = f"text, one-hot over {plural(len(commonest), 'value')}"
-    if len(counts) > MAX_CATEGORIES:
+    has_others = len(counts) > len(commonest)
+    if has_others:
         words += f", the commonest of {len(counts):,}"
     if "" in commonest:
         words += "; empty is one of them"
     shares = [counts[word] / len(rows) for word in commonest]
-    has_others = len(counts) > MAX_CATEGORIES
     return CategoryColumn(
         cells.name,
         commonest,

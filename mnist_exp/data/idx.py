@@ -49,7 +49,7 @@ def find_files(folder: Path) -> dict[str, dict[str, Path]]:
     return found
 
 
-def read_folder(folder: Path, as_test: bool = False) -> Reading:
+def read_folder(folder: Path, as_test: bool = False, transposed: bool | None = None) -> Reading:
     found = find_files(folder)
     test = [prefix for prefix in found if re.search(r"t10k|(?<![a-z])test", prefix)]
     train = [prefix for prefix in found if prefix not in test]
@@ -67,8 +67,22 @@ def read_folder(folder: Path, as_test: bool = False) -> Reading:
             if role not in files:
                 twin = next(iter(files.values()))
                 raise InputError(f"{twin}: its `{prefix}{role}` file is missing. Put it beside it.")
-        return examples(
-            read_file(files["images"]), read_file(files["labels"]), str(files["images"])
-        )
+        images = read_file(files["images"])
+        images = upright(images) if transposed else images
+        return examples(images, read_file(files["labels"]), str(files["images"]))
 
-    return Reading(read(train[0]), read(test[0]) if test else None)
+    notes = []
+    if transposed is None and (transposed := is_emnist(train[0])):
+        notes = [
+            "EMNIST stores its images transposed, so they are turned upright (`data.transposed`)."
+        ]
+    parts = read(train[0]), read(test[0]) if test else None
+    return Reading(*parts, notes, transposed=transposed or None)
+
+
+def is_emnist(name: str) -> bool:
+    return "emnist" in name.lower()
+
+
+def upright(images: Array) -> Array:
+    return np.ascontiguousarray(images.swapaxes(1, 2)) if images.ndim == 3 else images

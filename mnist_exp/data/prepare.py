@@ -13,7 +13,7 @@ from mnist_exp.data.dataset import Dataset
 from mnist_exp.data.reading import Examples, Reading, check_size
 from mnist_exp.data.splits import Splits
 from mnist_exp.errors import InputError
-from mnist_exp.portable.predictor import CategoryColumn, Column, Inputs, NumberColumn
+from mnist_exp.portable.predictor import Column, Inputs, NumberColumn
 from mnist_exp.spec.sweep import DataSpec
 from mnist_exp.tasks.catalogue import task_of
 
@@ -58,20 +58,23 @@ class _Encoded:
     def image_shape(self, others: list[Array]) -> list[int] | None:
         is_plain = all(type(column) is NumberColumn for column in self.columns or ())
         is_8bit = is_plain and all(map(images.holds_bytes, [self.x, *others]))
-        return images.image_shape(self.x.shape[1:], is_8bit)
+        return images.image_shape(self.x, is_8bit)
 
 
 @sources.cell_errors()
 def prepare(spec: DataSpec, given: Arrays | None = None, began: Began | None = None) -> Prepared:
-    reading = sources.read(spec, given)
+    reading = sources.read(spec, given, tuple(began.inputs.image or ()) if began else None)
     if began and set(began.inputs.header) != set(reading.columns):
         began = None  # other data, and the caller will say so
     if reading.test and not spec.test_path and spec.test is not None:
         raise InputError(
             f"`data.test`: {reading.train.origin} has its own test part. Remove the key."
         )
-    y, inputs = labels.read(reading, spec)
+    y, inputs = labels.read(reading, spec, began.inputs.classes if began else None)
     spec = replace(spec, label=reading.label if given is None else spec.label, task=inputs.task)
+    spec = replace(
+        spec, transposed=reading.transposed or spec.transposed, white=reading.white or spec.white
+    )
     own_y, is_quantity = y[: len(reading.train.labels)], inputs.task == "regression"
     time, group = _ties(reading, spec)
 
@@ -94,7 +97,7 @@ def prepare(spec: DataSpec, given: Arrays | None = None, began: Began | None = N
     warnings = [] if is_image else _suspects(look, own_y, laid, splits, is_quantity)
 
     encoded = _encode(reading, spec, splits.train, pinned, look, announce=True)
-    x, image = _all_examples(reading, encoded)
+    x, image = _all_examples(reading, encoded, began)
     inputs = structs.replace(
         inputs,
         label=reading.label,
@@ -104,6 +107,8 @@ def prepare(spec: DataSpec, given: Arrays | None = None, began: Began | None = N
         decimal=reading.decimal,
         columns=encoded.columns,
         image=image,
+        transposed=bool(reading.transposed),
+        white=reading.white,
     )
     inputs = _with_what_training_sees(inputs, x, splits.train, reading.train.origin)
     units = np.concatenate([laid.units, laid.units.max() + 1 + np.arange(len(y) - len(own_y))])
@@ -167,7 +172,7 @@ def _encode(
 def _as_they_are(columns: list[Column] | None) -> list[str]:
     """Their names, if all are numbers that become inputs unchanged. Then no fit alters them."""
     are_plain = all(
-        not isinstance(column, CategoryColumn) and not (column.flag or column.origin)
+        type(column) is NumberColumn and not (column.flag or column.origin)
         for column in columns or ()
     )
     return [column.name for column in columns or ()] if are_plain else []
@@ -219,7 +224,9 @@ def _suspects(
     ]
 
 
-def _all_examples(reading: Reading, encoded: _Encoded) -> tuple[Array, list[int] | None]:
+def _all_examples(
+    reading: Reading, encoded: _Encoded, began: Began | None
+) -> tuple[Array, list[int] | None]:
     """Those of one file after the other, and their shape if they are images."""
 
     def inputs_of(file: Examples) -> Array:
@@ -237,6 +244,8 @@ def _all_examples(reading: Reading, encoded: _Encoded) -> tuple[Array, list[int]
                 f"have {shape}. Give both the same shape."
             )
     arrays, image = [encoded.x, *others], encoded.image_shape(others)
+    if began and began.inputs.image and math.prod(began.inputs.image) == math.prod(shape):
+        image = began.inputs.image
     check_size(reading.train.origin, sum(array.size for array in arrays))
     dtype = np.uint8 if image and all(map(images.holds_bytes, arrays)) else np.float32
     shaped = [array.reshape(len(array), *(image or [-1])) for array in arrays]

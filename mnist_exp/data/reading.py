@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 MAX_VALUES = 2_000_000_000  # examples times inputs; 600,000 MNIST images are a quarter of it
 MAX_BYTES = 4 * 2**30  # of one file, unpacked
 MAX_CLASSES = 1000
+MAX_COLUMNS = 100_000
 
 
 def check_size(origin: object, values: int = 0, size: int = 0) -> None:
@@ -43,6 +44,8 @@ class Reading:
     id: str | None = None
     decimal: str | None = None
     validation: Examples | None = None
+    transposed: bool | None = None  # of IDX files
+    white: float | None = None  # of pictures with more than 8 bits
 
     def files(self) -> list[Examples]:
         return [file for file in (self.train, self.validation, self.test) if file]

@@ -18,7 +18,7 @@ def as_input(path: Path, inputs: Inputs) -> Array:
     """One flat row of 8-bit pixels."""
     assert inputs.image
     height, width, channels = inputs.image
-    image, frame = pictures.load(path, channels), inputs.framing
+    image, frame = pictures.load(path, channels, inputs.white), inputs.framing
     if frame is None:
         if abs(image.width * height / (image.height * width) - 1) > 0.5:
             raise InputError(

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,9 +12,7 @@ from mnist_exp.data.arrays import Arrays
 from mnist_exp.data.reading import Reading
 from mnist_exp.errors import InputError, suggest
 from mnist_exp.portable import CellError
-from mnist_exp.spec.sweep import ARRAYS, NAMED_DATA, DataSpec
-
-TABLES = (".csv", ".tsv", ".tab", ".txt", ".data", ".parquet", ".pq", ".xlsx", ".xlsm")
+from mnist_exp.spec.sweep import ARRAYS, NAMED_DATA, TABLES, DataSpec
 
 
 @contextmanager
@@ -29,7 +28,10 @@ def is_table(path: Path) -> bool:
     return path.name.lower().removesuffix(".gz").endswith(TABLES) and not path.is_dir()
 
 
-def read(spec: DataSpec, given: Arrays | None = None) -> Reading:
+def read(
+    spec: DataSpec, given: Arrays | None = None, like: tuple[int, ...] | None = None
+) -> Reading:
+    """`like` is the shape that a stored sweep gave its pictures."""
     if given is not None:
         return _read_given(spec, given)
     if spec.train == ARRAYS:
@@ -41,10 +43,14 @@ def read(spec: DataSpec, given: Arrays | None = None) -> Reading:
     if is_table(train):
         from mnist_exp.data import table_files, tables
 
-        return tables.read(table_files.read(train), table_files.read(test) if test else None, spec)
-    reading = _read_numbers(train, validates=spec.validation is None and (spec.folds or 1) == 1)
+        as_text = spec.decimal == "comma"
+        test_table = table_files.read(test, as_text) if test else None
+        return tables.read(table_files.read(train, as_text), test_table, spec)
+    reading = _read_numbers(train, spec, like)
     if test:
-        reading.test = _read_numbers(test, like=np.asarray(reading.train.x).shape[1:]).train
+        spec = replace(spec, white=reading.white)
+        shape = np.asarray(reading.train.x).shape[1:]
+        reading.test = _read_numbers(test, spec, shape, as_test=True).train
     return reading
 
 
@@ -79,16 +85,16 @@ def _existing(source: str) -> Path:
 
 
 def _read_numbers(
-    path: Path, like: tuple[int, ...] | None = None, validates: bool = False
+    path: Path, spec: DataSpec, like: tuple[int, ...] | None, as_test: bool = False
 ) -> Reading:
-    """A test set is read `like` the training examples, whose shape that is."""
-    as_test = like is not None
     if path.is_dir():
         if idx.find_files(path):
-            return idx.read_folder(path, as_test)
+            return idx.read_folder(path, as_test, spec.transposed)
         from mnist_exp.data import pictures
 
-        return pictures.read_folder(path, like if like and len(like) > 1 else None, validates)
+        validates = spec.validation is None and (spec.folds or 1) == 1 and not as_test
+        shape = like if like and len(like) > 1 else None
+        return pictures.read_folder(path, shape, validates, spec.white)
     if path.suffix.lower() == ".npz":
         return arrays.read_npz(path, as_test)
     raise InputError(

@@ -11,20 +11,25 @@ import pandas as pd
 from mnist_exp.arrays import Array
 from mnist_exp.data.reading import Examples, Reading
 from mnist_exp.errors import InputError, UnknownLabel, suggest
-from mnist_exp.portable.cells import Cells, Table, column_key
+from mnist_exp.portable.cells import SHEET_ERRORS, Cells, Table, column_key
 from mnist_exp.spec.sweep import NONE, DataSpec
 from mnist_exp.text import plural
 
 LABEL_NAMES = ("label", "labels", "target", "class", "y", "outcome", "species", "diagnosis")
 ROW_NUMBER = re.compile(r"unnamed:_\d+|_?index(_level_\d+_?)?|level_0|row(_?(number|num|no|id))?|#")
-ID_NAME = re.compile(r"(.*_)?(id|uuid|guid|key|no\.?|nr\.?|num|number|index|idx)|id_.*")
+ID_NAME = re.compile(
+    r"(.*_)?(id|uuid|guid|key|no\.?|nr\.?|num|number|index|idx)|id_.*"
+    r"|(user|customer|client|patient|passenger|order|item|product|record|sample|case|employee)id"
+)
+LARGE = 10_000
 FEW_VALUES = 100
+LONGEST_LABEL = 200
 PIXELS = 64  # a headerless table with at least so many byte columns has its label first
 
 
 def read(train: Table, test: Table | None, spec: DataSpec) -> Reading:
     for table in filter(None, (train, test)):
-        table.decimal = spec.decimal or table.decimal
+        table.declared_decimal = spec.decimal
     ignored = {named(train, name, "ignore").name for name in spec.ignore}
     finds_ids = (spec.id or "").lower() != "none"
     ids = [named(train, spec.id, "id")] if spec.id and finds_ids else []
@@ -37,7 +42,8 @@ def read(train: Table, test: Table | None, spec: DataSpec) -> Reading:
     if spec.time not in (None, NONE):
         declared.add(named(train, str(spec.time), "time").name)
     for column in (c for c in free if c is not label and finds_ids and c.name not in declared):
-        if reason := _why_an_id(column):
+        is_first = column is train.columns[0] and not train.has_header
+        if reason := _why_an_id(column, is_first):
             ids.append(column)
             left_out[column.name] = f"left out: {reason}"
             notes.append(f"Column `{column.name}` is left out: {reason}.")
@@ -49,11 +55,13 @@ def read(train: Table, test: Table | None, spec: DataSpec) -> Reading:
         )
 
     features = replace(train, columns=[c for c in train.columns if c.name not in left_out])
-    decimal = train.likely_decimal = train.decimal or features.proven_decimal
+    decimal = train.likely_decimal = spec.decimal or train.decimal or features.proven_decimal
     if test:
+        notes += test.notes
         test.likely_decimal = test.proven_decimal or decimal
 
     def examples(table: Table) -> Examples:
+        table = _labelled_rows(table, label.name, notes)
         return Examples(table, _labels(table, label.name), table.origin)
 
     columns = {column.name: left_out.get(column.name, "") for column in train.columns}
@@ -117,10 +125,11 @@ def _obvious_label(table: Table, columns: list[Cells]) -> Cells:
 
 
 def _has_few_values(column: Cells) -> bool:
-    if column.has_fractions:
+    most = min(FEW_VALUES, max(3, len(column.values) / 10))
+    if column.has_fractions or not 2 <= column.distinct <= most:
         return False
-    if not 2 <= len(column.texts) <= min(FEW_VALUES, max(3, len(column.values) / 10)):
-        return False
+    if column.is_typed:
+        return True
     return not column.is_date.any() and not (np.nan_to_num(column.readings["point"]) % 1).any()
 
 
@@ -133,46 +142,53 @@ def name_key(column: Cells) -> str:
     return column_key(re.sub(r"(?<=[a-z])(?=I[dD]$|No$|Number$)", "_", column.name))
 
 
-def _why_an_id(column: Cells) -> str | None:
+def _why_an_id(column: Cells, is_first_without_header: bool) -> str | None:
     if column.has_fractions:
         return None
-    key = name_key(column)
+    key, rows = name_key(column), len(column.values)
     if key.startswith(("unnamed:", "_index_level")) and column.is_number.all():
         return "it has no name, so it is taken for a row number"
-    if column.values.dtype == np.uint8 and len(column.values) > 600:
+    if (column.values.dtype == np.uint8 and rows > 600) or column.distinct < 0.2 * rows:
         return None  # too few values to tell rows apart
-    distinct = len(column.texts) / len(column.values)
-    if distinct < 0.2:
-        return None
-    numbers = column.readings["point"]
-    is_whole = bool(column.is_number.all() and not (numbers % 1 != 0).any())
-    is_text = column.is_number.mean() < 0.5 and column.is_date.mean() < 0.5
-    is_named = ROW_NUMBER.fullmatch(key) or (ID_NAME.fullmatch(key) and distinct > 0.5)
-    if is_named or (key.endswith("id") and distinct == 1 and is_whole):
+    distinct = column.distinct / rows
+    numbers = column.numbers if column.is_typed else column.readings["point"][column.codes]
+    is_whole = bool((numbers % 1 == 0).all()) if np.isfinite(numbers).all() else False
+    is_text = not column.is_typed and column.is_number.mean() < 0.5 and column.is_date.mean() < 0.5
+    if ROW_NUMBER.fullmatch(key) or (ID_NAME.fullmatch(key) and distinct > 0.5):
         return "it is an id" if is_whole or is_text or key.endswith("id") else None
-    if is_text and distinct > 0.9 and len(column.values) >= 20:
+    if is_text and distinct > 0.9 and rows >= 20:
         return "nearly every row has its own text, like an id or a name"
-    if is_whole and distinct == 1 and len(numbers) >= 10:
-        steps = np.diff(numbers[column.codes])
-        if (steps > 0).all() or (steps < 0).all() or np.ptp(numbers) < 1.5 * len(numbers):
+    if is_whole and is_first_without_header and distinct > 0.9 and np.median(numbers) >= LARGE:
+        return "it comes first, with large distinct numbers, like an id (`data.types` keeps it)"
+    if is_whole and distinct == 1 and rows >= 10:
+        steps = np.diff(numbers)
+        has_one_step = np.mean(steps == np.median(steps)) > 0.5
+        if has_one_step or np.ptp(numbers) < 1.5 * rows:
             return "it counts the rows (if it is a real feature, set `data.id` to `none`)"
     return None
+
+
+def _labelled_rows(table: Table, name: str, notes: list[str]) -> Table:
+    column = table.find(name)
+    assert column is not None
+    # "None" and "NA" can be classes; "-" and "." too.
+    is_blank = column.texts.str.casefold().isin(("", "nan", "n/a", "null", "?", *SHEET_ERRORS))
+    is_blank |= (column.texts == "NA") & (column.is_number.mean() >= 0.5)
+    missing = is_blank.to_numpy()[column.codes]
+    if missing.all():
+        raise InputError(f"{table.origin}: no row has a label in `{name}`. Name another column.")
+    if not missing.any():
+        return table
+    notes.append(
+        f"{Path(table.origin).name}: {plural(int(missing.sum()), 'row')} with no label left out, "
+        f"the first at {table.row_name(int(missing.argmax()))}."
+    )
+    return table.take(~missing)
 
 
 def _labels(table: Table, name: str) -> Array:
     column = table.find(name)
     assert column is not None
-    # "None" and "NA" can be classes; "-" and "." too.
-    missing = column.texts.str.casefold().isin(("", "nan", "n/a", "#n/a", "null", "?")).to_numpy()
-    missing = missing | ((column.texts == "NA").to_numpy() & (column.is_number.mean() >= 0.5))
-    if missing.any():
-        count = int(missing[column.codes].sum())
-        problem = (
-            f"has no label ({plural(count, 'such row')} in all). "
-            "Fill it in, or remove the row; remove any row of totals or units too."
-        )
-        raise table.error(column, missing, problem)
-    texts = column.texts
-    if column.decimal == "comma":
-        texts = texts.str.replace(",", ".")
-    return texts.str[:200].to_numpy(str)[column.codes]
+    if column.is_typed and not column.is_from_text:
+        return column.values.to_numpy(float if column.values.dtype.kind == "f" else None)
+    return column.texts.str[:LONGEST_LABEL].to_numpy(str)[column.codes]

@@ -46,7 +46,9 @@ def read(paths: list[Path], inputs: Inputs, force: bool = False) -> Batch:
             raise InputError(f"{path}: name the array to label `x`; found {', '.join(found)}.")
         return Batch(_rows(found[name], inputs, path))
     if idx.NAME.fullmatch(path.name):
-        return Batch(_rows(idx.read_file(path), inputs, path))
+        images = idx.read_file(path)
+        is_turned = inputs.transposed and idx.is_emnist(path.name)
+        return Batch(_rows(idx.upright(images) if is_turned else images, inputs, path))
     raise InputError(
         f"{path}: give a table, a .npy, .npz or IDX file, pictures, or a folder of them."
     )

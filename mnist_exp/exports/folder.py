@@ -12,7 +12,15 @@ from mnist_exp.errors import InputError
 from mnist_exp.store.files import PARTIAL, sync_folder, write_atomically
 
 MANIFEST = ".mnist-exp.json"
-NAMES = ("best.yaml", "model.keras", "inputs.json", "report.html", "trials.csv", "study.db")
+NAMES = (
+    "best.yaml",
+    "model.keras",
+    "inputs.json",
+    "report.html",
+    "trials.csv",
+    "study.db",
+    "importance.csv",
+)
 
 
 def _digest(content: bytes) -> str:

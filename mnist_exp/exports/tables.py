@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from mnist_exp.spec.params import show
@@ -28,6 +28,12 @@ def trial_rows(history: History) -> tuple[list[str], list[dict[str, Any]]]:
 
 def write_csv(file: Any, rows: Iterable[Sequence[str]]) -> None:
     csv.writer(file, lineterminator="\n").writerows(map(spreadsheet_safe, row) for row in rows)
+
+
+def importance_csv(rises: Mapping[str, float]) -> bytes:
+    file = io.StringIO()
+    write_csv(file, [("column", "importance"), *((name, f"{v:.6g}") for name, v in rises.items())])
+    return file.getvalue().encode()
 
 
 def trials_csv(history: History) -> bytes:

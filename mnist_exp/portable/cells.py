@@ -1,6 +1,7 @@
 """A table's cells, and their meaning as numbers, dates or words however they were typed."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -11,7 +12,8 @@ import pandas as pd
 
 from . import CellError
 
-BLANKS = frozenset(("", "na", "n/a", "#n/a", "nan", "nat", "<na>", "null", "?", "-", "--"))
+SHEET_ERRORS = ("#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!")
+BLANKS = frozenset(("", "na", "n/a", "nan", "nat", "<na>", "null", "?", "-", "--", *SHEET_ERRORS))
 DECORATION = r"[\s\u00a0\u202f'\u2019$€£¥%]"  # thousands marks, currencies, percent
 NUMBER = {
     "point": r"[+-]?(?:[1-9]\d{0,2}(?:,\d{2,3})*,\d{3}|\d+|(?=\.\d))(?:\.\d*)?(?:e[+-]?\d+)?",
@@ -38,6 +40,8 @@ class Cells:
 
     name: str
     values: pd.Series
+    spelled: Any = None  # the text that `values` were converted from, where that can differ
+    is_from_text: bool = False  # else its type was declared, by a frame or a Parquet file
 
     @cached_property
     def is_typed(self) -> bool:
@@ -46,11 +50,21 @@ class Cells:
     @cached_property
     def has_fractions(self) -> bool:
         """A quick proof, for most columns of measurements, that they are no label and no id."""
-        return self.values.dtype.kind == "f" and bool((self.values.dropna() % 1).any())
+        return self.values.dtype.kind == "f" and bool((np.abs(np.modf(self.numbers)[0]) > 0).any())
+
+    @property
+    def numbers(self) -> Any:
+        """Of a typed column, per row."""
+        return self.values.to_numpy(float, na_value=np.nan)
+
+    @cached_property
+    def distinct(self) -> int:
+        return len(pd.unique(self.values.to_numpy())) if self.is_typed else len(self.texts)
 
     @cached_property
     def _distinct(self) -> tuple[Any, pd.Series]:
-        codes, uniques = self.values.factorize(use_na_sentinel=False)
+        values = self.values if self.spelled is None else pd.Series(self.spelled)
+        codes, uniques = values.factorize(use_na_sentinel=False)
         texts = pd.Series(uniques).astype("str").fillna("")
         return codes, texts.str.replace(r"[\s\u00a0]+", " ", regex=True).str.strip()
 
@@ -116,31 +130,65 @@ class Table:
     columns: list[Cells]
     rows: Any  # each row's number in the file
     has_header: bool = True
-    decimal: str | None = None  # as the user or the file's format declares it
+    decimal: str | None = None  # of the numbers that a workbook holds
+    declared_decimal: str | None = None  # by the user, which beats any guess
     likely_decimal: str | None = None  # that of other columns, or of the training file
     comma_is_likely: bool = False  # semicolons separate the cells
     notes: list[str] = field(default_factory=list)
+    aliases: dict[str, str] = field(default_factory=dict)  # from a second header
 
     @classmethod
     def from_frame(cls, frame: pd.DataFrame, origin: str) -> "Table":
         columns = [
             Cells(str(name), values.reset_index(drop=True)) for name, values in frame.items()
         ]
-        return cls(origin, columns, np.arange(1, len(frame) + 1))
+        table = cls(origin, columns, np.arange(1, len(frame) + 1))
+        table.check_names()
+        return table
+
+    def check_names(self) -> None:
+        for name, count in Counter(column.name for column in self.columns).items():
+            if count > 1:
+                raise CellError(f"{self.origin}: {count} columns are named `{name}`. Rename one.")
+
+    def take(self, is_kept: Any) -> "Table":
+        columns = [
+            replace(
+                c,
+                values=c.values[is_kept].reset_index(drop=True),
+                spelled=None if c.spelled is None else c.spelled[is_kept],
+            )
+            for c in self.columns
+        ]
+        return replace(self, columns=columns, rows=self.rows[is_kept])
 
     def renamed(self, names: list[str]) -> "Table":
         pairs = zip(names, self.columns, strict=True)
-        return replace(self, columns=[Cells(name, column.values) for name, column in pairs])
+        return replace(self, columns=[replace(column, name=name) for name, column in pairs])
 
     @cached_property
-    def _by_key(self) -> dict[str, Cells]:
-        return {column_key(column.name): column for column in self.columns}
+    def _key_counts(self) -> Counter[str]:
+        return Counter(column_key(column.name) for column in self.columns)
+
+    @cached_property
+    def _by_name(self) -> dict[str, Cells]:
+        """By its own name, or loosely where no other column answers to that too."""
+        keys = self._key_counts
+        loose = {column_key(c.name): c for c in self.columns if keys[column_key(c.name)] == 1}
+        return loose | {column.name: column for column in self.columns}
 
     def find(self, name: str) -> Cells | None:
-        return self._by_key.get(column_key(name))
+        by_name, key = self._by_name, column_key(name)
+        loose = by_name.get(key) if self._key_counts[key] == 1 else None
+        return by_name.get(name) or loose or by_name.get(self.aliases.get(name, name))
 
     def require(self, names: Iterable[str]) -> None:
-        if missing := [name for name in names if self.find(name) is None]:
+        matches = {name: self.find(name) for name in names}
+        # A column that is wanted under its own name cannot stand in for another as well.
+        missing = [
+            n for n, c in matches.items() if c is None or (c.name != n and c.name in matches)
+        ]
+        if missing:
             found = ", ".join(column.name for column in self.columns[:12])
             raise CellError(
                 f"{self.origin}: lacks {len(missing)} of the training data's columns: "
@@ -166,7 +214,7 @@ class Table:
         """Per row, with NaN in the gaps. The decimal mark is found from the table itself."""
         if not column.is_typed:
             return self.checked(column, column.readings[self.decimal_of(column)], missing)
-        values = column.values.to_numpy(float, na_value=np.nan)
+        values = column.numbers
         if (np.abs(values) > 1e38).any():
             huge = ~(pd.to_numeric(column.texts, errors="coerce").abs().fillna(0) <= 1e38)
             raise self.error(column, huge.to_numpy(), "is too large. Correct or empty it.")
@@ -175,9 +223,11 @@ class Table:
     def decimal_of(self, column: Cells) -> str:
         if column.is_typed:
             return "point"
+        if self.declared_decimal and not self.decimal:
+            return self.declared_decimal
         point, comma = column.readings["point"], column.readings["comma"]
         unclear = np.isfinite(point) & np.isfinite(comma) & (point != comma)
-        decimal = column.decimal or self.decimal
+        decimal = column.decimal or self.declared_decimal or self.decimal
         decimal = decimal or (self.likely_decimal or self.proven_decimal if unclear.any() else None)
         has_doubt = self.comma_is_likely or column.texts[unclear].str.contains(",").any()
         if not decimal and unclear.any() and has_doubt:

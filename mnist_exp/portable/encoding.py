@@ -6,11 +6,19 @@ import numpy as np
 
 from . import values
 from .cells import Table
-from .predictor import CategoryColumn, Column
+from .predictor import CategoryColumn, Column, DateColumn
+
+CYCLE_DAYS = {"hour": 1.0, "weekday": 7.0, "month": 365.2425}
+
+
+def _cycles(column: Column) -> list[float]:
+    return [CYCLE_DAYS[name] for name in column.cycles] if isinstance(column, DateColumn) else []
 
 
 def width(column: Column) -> int:
-    return len(column.values) if isinstance(column, CategoryColumn) else 1 + int(column.flag)
+    if isinstance(column, CategoryColumn):
+        return len(column.values)
+    return 1 + int(column.flag) + 2 * len(_cycles(column))
 
 
 def blocks(columns: list[Column]) -> list[slice]:
@@ -39,4 +47,9 @@ def encode(table: Table, columns: list[Column], dtype: Any = np.float32) -> Any:
             inputs[0] = np.where(gaps, column.fill, numbers) - column.origin
             if column.flag:
                 inputs[1] = gaps
+            for index, days in enumerate(_cycles(column)):
+                # The week turns by whole days, so that a weekday is one point.
+                angles = 2 * np.pi / days * (numbers if days == 1 else np.floor(numbers))
+                first = 1 + column.flag + 2 * index
+                inputs[first : first + 2] = np.nan_to_num([np.sin(angles), np.cos(angles)])
     return x.T

@@ -27,6 +27,7 @@ class NumberColumn(Struct, frozen=True, tag_field="kind", tag="number"):
 
 class DateColumn(NumberColumn, frozen=True, tag="date"):
     day_first: bool | None = None  # for 01/02/2024; None where training had no such date
+    cycles: list[Literal["hour", "weekday", "month"]] = []  # each adds a sine and a cosine
 
 
 class CategoryColumn(Struct, frozen=True, tag_field="kind", tag="category"):
@@ -68,6 +69,8 @@ class Inputs(Struct, frozen=True, kw_only=True):
     columns: list[Column] | None = None  # None unless it learned from a table
     image: list[int] | None = None  # height, width, channels
     framing: Framing | None = None
+    transposed: bool = False  # whether IDX files of EMNIST were turned upright
+    white: float | None = None  # of pictures with more than 8 bits
     size: int = 0
     is_8bit: bool = False
     range: list[float] = []  # the least and the greatest input in training

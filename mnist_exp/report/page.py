@@ -58,6 +58,7 @@ def render(history: History, saved_model: bytes | None, importance: dict[str, fl
         advice=advice.sentences(history) if run or not summary.best else [],
         charts=charts,
         smallest=smallest,
+        column_importance=result.column_importance if result else {},
         errors=confusion,
         units=_units(history, run, saved_model) if run and saved_model else [],
         title=trainer_type(sweep.trainer).title,

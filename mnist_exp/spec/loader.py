@@ -22,6 +22,7 @@ from mnist_exp.spec.sweep import (
     MAX_TRIALS,
     NAMED_DATA,
     NONE,
+    TABLES,
     Confirm,
     DataSpec,
     Spec,
@@ -97,6 +98,17 @@ def _in_this_format(root: Node) -> Node:
             if key not in given:
                 root = document.with_value(root, ["data", key], Node(str(value), root.place, key))
     return root
+
+
+def is_data(source: Source) -> bool:
+    """Whether a data path stands where a sweep file does."""
+    if isinstance(source, Mapping):
+        return False
+    path = Path(source).expanduser()
+    if path.is_dir():
+        return str(source).lower() not in bundled() or any(path.glob("*/"))
+    is_named = str(source).lower().replace("_", "-") in NAMED_DATA and not path.exists()
+    return is_named or path.name.lower().removesuffix(".gz").endswith((*TABLES, ".npz"))
 
 
 def _find(source: str | os.PathLike[str]) -> Path:
@@ -247,6 +259,10 @@ def _read_data(node: Node, folder: Path) -> DataSpec:
                 values[key] = Word(("classification", "regression")).read(child)
             case "folds":
                 values[key] = Number(1, 20, whole=True).read(child)
+            case "transposed":
+                values[key] = Flag().read(child)
+            case "white":
+                values[key] = Number(0, 1e38, open_low=True).read(child)
             case "copies":
                 values[key] = Word(("together", "apart")).read(child)
             case "group" | "time" if child.text("a column's name, or `none`").lower() == NONE:

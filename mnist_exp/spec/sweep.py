@@ -13,6 +13,8 @@ from mnist_exp.spec.space import Space
 FILE_FORMAT = 2  # of the files that we write
 MAX_TRIALS = 100_000
 NAMED_DATA = ("mnist", "fashion-mnist", "kmnist")
+TEXT_TABLES = (".csv", ".tsv", ".tab", ".txt", ".data", ".dat", ".train", ".test")
+TABLES = (*TEXT_TABLES, ".parquet", ".pq", ".xlsx", ".xlsm")
 ARRAYS = "<arrays>"  # stands in a file for data that was passed from Python
 NONE = "none"
 Goal = Literal["maximize", "minimize"]
@@ -43,6 +45,8 @@ class DataSpec:
     positive: str | None = None
     types: Mapping[str, str] | None = None
     missing: tuple[str, ...] | None = None
+    transposed: bool | None = None  # of IDX images, as EMNIST stores them
+    white: float | None = None  # of pictures with more than 8 bits
 
     @property
     def test_path(self) -> str | None:

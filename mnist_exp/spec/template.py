@@ -32,27 +32,25 @@ def params_table(params: Params) -> str:
     return "\n".join(["| param | values | default | meaning |", "|---|---|---|---|", *rows])
 
 
-def render(
-    data: dict[str, Any],
-    params: list[Param],
-    suggested: dict[str, str],
-    metrics: list[str],
-    chosen_metric: str | None = None,
-    label_hint: str = "",
+def head(
+    data: dict[str, Any], label_hint: str, trials: int, metrics: list[str], chosen: str | None
 ) -> str:
-    metric = chosen_metric or metrics[0]
+    metric = chosen or metrics[0]
     others = ", ".join(name for name in metrics if name != metric)
     lines = [
         "# Run with `mnist-exp sweep FILE`; add --dry-run to see how file and data are read.",
         "data:",
         textwrap.indent(yaml.safe_dump(data, sort_keys=False, allow_unicode=True), "  ").rstrip(),
         *(f"  # {line}" for line in textwrap.wrap(label_hint, 90)),
-        "trials: 40",
+        f"trials: {trials}",
         "seed: 0",
-        KEYS.format(metric=f"{'' if chosen_metric else '# '}metric: {metric}  # or {others}"),
-        "# A param is a plain value, {low, high, log, step}, or {choices: [...]}.",
-        "params:",
+        KEYS.format(metric=f"{'' if chosen else '# '}metric: {metric}  # or {others}"),
     ]
+    return "\n".join(lines) + "\n"
+
+
+def params_section(params: list[Param], suggested: dict[str, str]) -> str:
+    lines = ["# A param is a plain value, {low, high, log, step}, or {choices: [...]}.", "params:"]
     for param in params:
         help_text = f"{param.meaning} Values: {param.rule.describe()}. Default: {_default(param)}."
         lines += [f"  # {line}" for line in textwrap.wrap(help_text.replace("`", ""), 94)]

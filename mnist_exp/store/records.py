@@ -111,6 +111,7 @@ class Result(Struct, frozen=True):
     importance: dict[str, float] = {}
     files: dict[str, StoredFile] = {}  # model.keras, and report.html if it could be drawn
     tested: list[str] = []  # the weights' hash of each of the sweep's winners that met the test set
+    column_importance: dict[str, float] = {}  # the rise in log loss or RMSE when it is shuffled
     is_refit: bool = False
     settings: dict[str, Any] = {}  # `refit` and `threshold`, as the file had them
     warnings: list[str] = []

@@ -3,6 +3,7 @@
 import statistics
 from collections import Counter
 from collections.abc import Sequence
+from itertools import islice
 from typing import Any
 
 from msgspec import Struct
@@ -91,6 +92,7 @@ class Summary(Struct, frozen=True):
     goal: str = "maximize"
     damage: list[str] = []
     warnings: list[str] = []
+    column_importance: dict[str, float] = {}  # of the first few
 
     @property
     def done(self) -> int:
@@ -137,6 +139,7 @@ def summarise(history: History, links: Links) -> Summary:
         goal=sweep.goal,
         damage=history.damage,
         warnings=history.warnings(),
+        column_importance=dict(islice(result.column_importance.items(), 10)) if result else {},
     )
 
 

@@ -1,6 +1,6 @@
 """All that the search, the workers and the views know of what is trained."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Protocol
 
@@ -48,8 +48,8 @@ class Trainer(Protocol):
         """Of the params that the inputs decide."""
 
     @staticmethod
-    def suggested_space(examples: int, inputs: Inputs) -> dict[str, str]:
-        """The `params` of a sweep file that suits such data, each as YAML."""
+    def suggested_sweep(data: Dataset | None) -> tuple[dict[str, str], int]:
+        """The `params` that suit the data, each as YAML, and how many trials. None: any table."""
 
     def first_guesses(self, space: Space) -> list[Config]:
         """A few configs of the space that are likely to do well, the likeliest first."""
@@ -69,6 +69,11 @@ class Trainer(Protocol):
         self, config: Config, saved: bytes, calibration: Calibration
     ) -> Array:
         """In a worker. With folds, each row's is from the network that left it out."""
+
+    def shuffled_predictions(
+        self, config: Config, saved: bytes, calibration: Calibration, columns: list[Array]
+    ) -> Iterator[Array]:
+        """In a worker: `validation_predictions`, with each column's inputs shuffled in turn."""
 
     def refit(self, config: Config, seed: int, epochs: float) -> tuple[bytes, str] | None:
         """In a worker: a saved model and its hash, from all rows outside the test part.

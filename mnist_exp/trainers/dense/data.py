@@ -21,6 +21,7 @@ class DenseData:
         self.training_rows = [data.splits.training_rows(fold) for fold in folds]
         self.validation_rows = [data.splits.validation_rows(fold) for fold in folds]
         self.varying = data.varying
+        self.numbers = () if data.inputs.image else data.numbers
         facts = data.flat, data.splits.train, data.varying, data.inputs.image is not None
         self.scalings = {kind: scaling.fit(kind, *facts) for kind in scalings}
 

@@ -15,7 +15,7 @@ from mnist_exp.arrays import Array, aligned
 from mnist_exp.spec.params import Config
 from mnist_exp.trainers.dense import scaling
 from mnist_exp.trainers.dense.kernels import LOSSES, OPTIMIZERS, Tensor, ops
-from mnist_exp.trainers.dense.network import Network
+from mnist_exp.trainers.dense.network import SCALE, SCALE_SPEED, Network
 from mnist_exp.trainers.dense.randomness import FIRST_HIDDEN_MASK, INPUT_MASK, INPUT_NOISE
 
 # A dense layer's kernels need no rewriting, and looking for rewrites doubles a trace's cost.
@@ -33,12 +33,13 @@ class Structure(NamedTuple):
     input_noise: bool
     weight_decay: bool
     max_norm: bool
+    sparsity: bool
 
     @classmethod
-    def of(cls, config: Config, outputs: int, members: int) -> "Structure":
+    def of(cls, config: Config, outputs: int, network: Network) -> "Structure":
         words = config["scaling"], config["loss"], config["optimizer"]
         switches = (bool(config.get(name)) for name in cls._fields[5:])
-        return cls(Network.of(config, members), outputs, *words, *switches)
+        return cls(network, outputs, *words, *switches)
 
     def slots(self, part: str) -> dict[str, float]:
         """The names and first values of the arrays that the optimizer keeps for a part."""
@@ -61,6 +62,7 @@ class Feed(NamedTuple):
     batch: Tensor
     momentum: Tensor
     max_norm: Tensor
+    sparsity: Tensor
 
 
 class Updates(NamedTuple):
@@ -155,6 +157,8 @@ class Graphs(threading.local):
             outputs = structure.network.apply(weights, batch.x, dropout)
         loss, slopes = batch.loss(outputs)
         gradients = tape.gradient(outputs, weights, output_gradients=slopes)
+        if structure.sparsity:
+            gradients[SCALE] += feed.sparsity * SCALE_SPEED * tf.sign(weights[SCALE])
         # While a read of the old weights is pending, an update would have to copy them.
         with tf.control_dependencies(list(gradients.values())):
             self._update(structure, feed, updates, i, gradients)

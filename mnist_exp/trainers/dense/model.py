@@ -7,6 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from mnist_exp.arrays import Array
+from mnist_exp.spec.params import Config
+from mnist_exp.trainers.dense.network import Network, Weights
 from mnist_exp.trainers.dense.scaling import Scaling
 
 
@@ -15,23 +17,34 @@ class Model:
     arrays: list[Array]  # in the order of `Network.parts`
     varying: Array  # (inputs,) bool: the inputs that the network takes
     scaling: Scaling
+    numbers: tuple[int, ...]  # those of its inputs that have more than two values
 
     def to_bytes(self) -> bytes:
         file = io.BytesIO()
         offset, factor = self.scaling
-        np.savez(file, *self.arrays, used=self.varying, offset=offset, factor=factor)
+        numbers = np.array(self.numbers, int)
+        np.savez(
+            file, *self.arrays, used=self.varying, offset=offset, factor=factor, numbers=numbers
+        )
         return file.getvalue()
 
     @classmethod
     def from_bytes(cls, content: bytes) -> "Model":
         with np.load(io.BytesIO(content), allow_pickle=False) as file:
             arrays = [file[name] for name in file if name.startswith("arr_")]
-            return cls(arrays, file["used"], Scaling(file["offset"], file["factor"]))
+            numbers = tuple(map(int, file.get("numbers", ())))
+            return cls(arrays, file["used"], Scaling(file["offset"], file["factor"]), numbers)
 
     @property
     def members(self) -> int:
         """The last array is the output's bias, which has a second axis only in a stack."""
         return len(self.arrays[-1]) if self.arrays[-1].ndim > 1 else 1
+
+    def network(self, config: Config) -> Network:
+        return Network.of(config, self.members, self.numbers)
+
+    def weights(self, config: Config) -> Weights:
+        return dict(zip(self.network(config).parts, self.arrays, strict=True))
 
     def widened(self, values: Array) -> Array:
         """Per-input rows, with zeros for the inputs that training left out."""

@@ -184,6 +184,30 @@ _DECLARED = (
         "The weights at the end of the best epoch, or the last ones.",
     ),
     Param(
+        "numeric_embedding",
+        Number(0, 64, whole=True),
+        0,
+        "Learned features for each number of a table, beside the number itself. They let the "
+        "network bend sharply, as a tree does.",
+    ),
+    Param(
+        "embedding_frequency",
+        Number(0, 1000, open_low=True),
+        0.3,
+        "Deviation of the first frequencies of those features; higher resolves finer detail.",
+        applies=lambda get: bool(get("numeric_embedding")),
+        needs=("numeric_embedding",),
+    ),
+    Param("input_scale", Flag(), False, "A learned scale per input, which mutes useless ones."),
+    Param(
+        "sparsity",
+        Number(0, 1),
+        0.0,
+        "An L1 penalty on those scales, which pushes the useless ones to 0.",
+        applies=lambda get: bool(get("input_scale")),
+        needs=("input_scale",),
+    ),
+    Param(
         "scaling",
         Word(("unit", "standard", "robust", "root", "none")),
         Derived("`unit` for 8-bit images, `standard` for other images, else `robust`"),

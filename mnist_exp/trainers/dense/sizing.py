@@ -1,12 +1,13 @@
-"""What follows from the data's size alone: a config's cost, and the configs and space to try."""
+"""What follows from the data's size alone: a config's cost, and the first configs to try."""
 
 import math
 from dataclasses import dataclass
 from typing import Any
 
+from mnist_exp.data.dataset import Dataset
 from mnist_exp.spec.params import Config
 from mnist_exp.spec.space import Space
-from mnist_exp.trainers.dense.network import count_weights
+from mnist_exp.trainers.dense.network import COSINES, count_weights
 from mnist_exp.trainers.plan import Plan
 
 ADAM_RATES = {"cosine": 2.5e-3, "constant": 7e-4}
@@ -22,17 +23,37 @@ class Shape:
     outputs: int
     is_image: bool
     folds: int = 1
+    numbers: int = 0  # inputs that can be embedded
+
+    @classmethod
+    def of(cls, data: Dataset) -> "Shape":
+        splits, is_image = data.splits, data.inputs.image is not None
+        return cls(
+            examples=max(len(splits.training_rows(fold)) for fold in range(splits.folds)),
+            validation=len(splits.validation),
+            inputs=int(data.varying.sum()),
+            outputs=data.task.outputs,
+            is_image=is_image,
+            folds=splits.folds,
+            numbers=0 if is_image else len(data.numbers),
+        )
 
 
 def plan(config: Config, shape: Shape) -> Plan:
     batch = min(config["batch_size"], shape.examples)
-    size = count_weights(shape.inputs, config["hidden_sizes"], shape.outputs)
+    features = shape.numbers * config.get("numeric_embedding", 0)
+    cosines = COSINES * shape.numbers if features else 0
+    size = count_weights(shape.inputs + features, config["hidden_sizes"], shape.outputs)
+    size += COSINES * features + 2 * cosines
+    size += (shape.inputs + features) * config.get("input_scale", False)
+    per_example = 1e-6 + 2e-9 * cosines
     return Plan(
         examples=shape.examples,
         batch=batch,
         steps=config.get("steps") or config["epochs"] * math.ceil(shape.examples / batch),
         size=size * shape.folds,
-        update_seconds=2e-5 + shape.folds * (1e-6 * batch + size * (2.6e-11 * batch + 4e-10)),
+        update_seconds=2e-5
+        + shape.folds * (per_example * batch + size * (2.6e-11 * batch + 4e-10)),
         measure_seconds=5e-4 + shape.validation * (5e-7 + size * 1.3e-11),
     )
 
@@ -51,6 +72,16 @@ def first_guesses(space: Space, shape: Shape) -> list[Config]:
         haste = min(3, max(1, math.sqrt(FEW_UPDATES / plan(config, shape).steps)))
         return space.nearest(values | {"learning_rate": float(f"{rate * usual * haste:.2g}")})
 
+    if True in space.values("input_scale"):
+        # Tables differ most in how many of their columns matter, and in how fine the detail is.
+        sparse = {"sparsity": 1e-3, "embedding_frequency": 0.25}
+        smooth = {"sparsity": 2e-5, "embedding_frequency": 0.08}
+        noisy = {"sparsity": 2e-4, "embedding_frequency": 0.3}
+        return [
+            guess((160, 160), 1, 2, dropout=0.1, weight_decay=0.02, **sparse),
+            guess((160, 160), 1, 1.5, dropout=0.05, weight_decay=0.02, **smooth),
+            guess((96, 96), 1, 0.7, dropout=0.2, weight_decay=0.05, **noisy),
+        ]
     smoothed = {"label_smoothing": 0.1}
     return [
         # Squared error wants small first weights, and often beats cross-entropy on accuracy.
@@ -59,22 +90,3 @@ def first_guesses(space: Space, shape: Shape) -> list[Config]:
         # Noisy tables want a small network that is held back.
         guess((64, 32), 1, 0.7, activation="gelu", dropout=0.25, weight_decay=0.05, **smoothed),
     ]
-
-
-def suggested_space(examples: int, is_image: bool) -> dict[str, str]:
-    """Enough updates to converge, and no more."""
-    batch = min(128, max(16, 2 ** round(math.log2(examples / 16))))
-    epochs = min(54, max(12, 9 * math.ceil(1500 * batch / examples / 9)))
-    narrowest, widest = (64, 512) if is_image else (16, 256)
-    widths = f"{{low: {narrowest}, high: {widest}, log: true}}"
-    return {
-        "hidden_sizes": f"{{depth: {{low: 1, high: 2}}, width: {widths}}}",
-        "activation": "{choices: [relu, gelu, tanh]}",
-        "learning_rate": "{low: 5e-4, high: 1e-2, log: true}",
-        "schedule": "cosine",
-        "dropout": "{low: 0, high: 0.3}",
-        "weight_decay": "{low: 1e-3, high: 0.3, log: true}",
-        "label_smoothing": "{choices: [0, 0.1]}",
-        "batch_size": str(batch),
-        "epochs": str(epochs),
-    } | ({"scaling": "standard"} if is_image else {})

@@ -1,6 +1,7 @@
 """The dense network as a trainer. TensorFlow is imported only by what runs in a worker."""
 
 import zipfile
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, ClassVar
 
@@ -14,10 +15,10 @@ from mnist_exp.spec.params import Config
 from mnist_exp.spec.space import Space
 from mnist_exp.spec.sweep import Spec
 from mnist_exp.tasks.catalogue import METRICS, task_of
-from mnist_exp.trainers.dense import scaling, sizing
+from mnist_exp.trainers.dense import scaling, sizing, suggesting
 from mnist_exp.trainers.dense.data import DenseData
 from mnist_exp.trainers.dense.model import Model, weights_hash
-from mnist_exp.trainers.dense.network import Network, Weights, count_weights
+from mnist_exp.trainers.dense.network import Weights, count_weights
 from mnist_exp.trainers.dense.state import DenseState
 from mnist_exp.trainers.plan import Plan
 from mnist_exp.trainers.protocol import Environment, Leg
@@ -54,14 +55,7 @@ class DenseTrainer:
             )
         self.metric = METRICS[str(spec.metric)]
         self.data = DenseData(data, set(scalings))
-        self.shape = sizing.Shape(
-            examples=max(map(len, self.data.training_rows)),
-            validation=len(data.splits.validation),
-            inputs=self.data.x.shape[1],
-            outputs=data.task.outputs,
-            is_image=data.inputs.image is not None,
-            folds=data.splits.folds,
-        )
+        self.shape = sizing.Shape.of(data)
         self._check_memory(spec)
 
     @staticmethod
@@ -71,8 +65,8 @@ class DenseTrainer:
         return {"scaling": "unit" if data.inputs.is_8bit else "standard"}
 
     @staticmethod
-    def suggested_space(examples: int, inputs: Inputs) -> dict[str, str]:
-        return sizing.suggested_space(examples, inputs.image is not None)
+    def suggested_sweep(data: Dataset | None) -> tuple[dict[str, str], int]:
+        return suggesting.suggested(sizing.Shape.of(data) if data else suggesting.ANY_TABLE)
 
     def first_guesses(self, space: Space) -> list[Config]:
         return sizing.first_guesses(space, self.shape)
@@ -99,6 +93,19 @@ class DenseTrainer:
         outputs = self._outputs(config, Model.from_bytes(saved), self.data.validation_rows)
         return self.data.task.predictions(np.concatenate(outputs), calibration)
 
+    def shuffled_predictions(
+        self, config: Config, saved: bytes, calibration: Calibration, columns: list[Array]
+    ) -> Iterator[Array]:
+        from mnist_exp.trainers.dense.training import GRAPHS, Evaluator
+
+        model, rows = Model.from_bytes(saved), self.data.validation_rows
+        evaluator = Evaluator(self.data, config, model.scaling, model.members)
+        GRAPHS.load(model.weights(config))
+        places = np.cumsum(model.varying) - 1
+        for inputs in columns:
+            outputs = evaluator.outputs(rows, places[inputs[model.varying[inputs]]])
+            yield self.data.task.predictions(np.concatenate(outputs), calibration)
+
     def refit(self, config: Config, seed: int, epochs: float) -> tuple[bytes, str] | None:
         from mnist_exp.trainers.dense.training import Training
 
@@ -114,13 +121,13 @@ class DenseTrainer:
 
     def _model(self, config: Config, weights: Weights) -> Model:
         scaled = self.data.scalings[config["scaling"]]
-        return Model(list(weights.values()), self.data.varying, scaled)
+        return Model(list(weights.values()), self.data.varying, scaled, self.data.numbers)
 
     def _outputs(self, config: Config, model: Model, rows: list[Array]) -> list[Array]:
         from mnist_exp.trainers.dense.training import Evaluator
 
         evaluator = Evaluator(self.data, config, model.scaling, model.members)
-        return evaluator.outputs_of(_named(config, model), rows)
+        return evaluator.outputs_of(model.weights(config), rows)
 
     @staticmethod
     def holds(saved: bytes, expected_hash: str) -> bool:
@@ -137,8 +144,11 @@ class DenseTrainer:
         first = keras.Input((len(model.varying),), name="inputs")
         whole = scaling.Scaling(*map(model.widened, model.scaling))
         x = scaling.to_keras(config["scaling"], first, whole)
-        network, task = Network.of(config), task_of(inputs)
-        heads = [task.head(network.to_keras(w, x), calibration) for w in _members(config, model)]
+        network, task = model.network(config), task_of(inputs)
+        members = network.unstacked(model.weights(config))
+        heads = [
+            task.head(network.to_keras(each, x, model.varying), calibration) for each in members
+        ]
         mean = keras.layers.Average(dtype=heads[0].dtype)(heads) if len(heads) > 1 else heads[0]
         return keras.Model(first, mean, name="mlp")
 
@@ -152,8 +162,10 @@ class DenseTrainer:
         """The first layer: every output's weights, or the strongest hidden units'."""
         if not inputs.image:
             return {}
-        weights = _members(config, Model.from_bytes(saved))[0]
-        first, *later = (weights[layer.kernel] for layer in Network.of(config).layers)
+        model = Model.from_bytes(saved)
+        network = model.network(config)
+        weights = network.for_all_inputs(network.unstacked(model.weights(config))[0], model.varying)
+        first, *later = (weights[layer.kernel] for layer in network.layers)
         if later:
             strength = np.linalg.norm(first, axis=0) * np.linalg.norm(later[0], axis=1)
             units = {f"unit {unit}": int(unit) for unit in np.argsort(-strength)[:UNITS_SHOWN]}
@@ -175,15 +187,3 @@ class DenseTrainer:
                     f"GB of memory to train; this machine has {available / 2**30:,.0f} GB. "
                     "Use narrower or fewer layers."
                 )
-
-
-def _named(config: Config, model: Model) -> Weights:
-    return dict(zip(Network.of(config).parts, model.arrays, strict=True))
-
-
-def _members(config: Config, model: Model) -> list[Weights]:
-    """Each network of the model, with weights for all inputs."""
-    network = Network.of(config, model.members)
-    first = network.layers[0].kernel
-    members = network.unstacked(_named(config, model))
-    return [weights | {first: model.widened(weights[first])} for weights in members]

@@ -8,7 +8,7 @@ from mnist_exp.spec.params import Config
 from mnist_exp.trainers.dense import randomness, schedule
 from mnist_exp.trainers.dense.data import DenseData
 from mnist_exp.trainers.dense.graph import NO_REWRITES, Feed, Graphs, Structure, Updates, share
-from mnist_exp.trainers.dense.network import Weights
+from mnist_exp.trainers.dense.network import Network, Weights
 from mnist_exp.trainers.dense.scaling import Scaling
 from mnist_exp.trainers.dense.state import DenseState
 from mnist_exp.trainers.plan import Plan
@@ -22,7 +22,8 @@ GRAPHS = Graphs()
 class Evaluator:
     def __init__(self, data: DenseData, config: Config, scaling: Scaling, members: int) -> None:
         self.data = data
-        self.structure = Structure.of(config, data.task.outputs, members)
+        network = Network.of(config, members, data.numbers)
+        self.structure = Structure.of(config, data.task.outputs, network)
         # Multiplying by one number is several times faster than by a row of equal ones.
         self.scaling = [tf.constant(values if np.ptp(values) else values[:1]) for values in scaling]
 
@@ -30,13 +31,16 @@ class Evaluator:
         GRAPHS.load(weights)
         return self.outputs(rows)
 
-    def outputs(self, rows: list[Array]) -> list[Array]:
-        """Of each loaded member, on its own rows."""
+    def outputs(self, rows: list[Array], shuffled: Array | None = None) -> list[Array]:
+        """Of each loaded member, on its own rows. The `shuffled` inputs come from other rows."""
         longest, step = max(map(len, rows)), EVALUATION_ROWS // len(rows)
         padded = np.stack([np.resize(each, longest) for each in rows])
+        donors = padded if shuffled is None else np.random.default_rng(0).permuted(padded, axis=1)
         blocks = []
         for start in range(0, longest, step):
             x = self.data.x[padded[:, start : start + step]]
+            if shuffled is not None:
+                x[..., shuffled] = self.data.x[donors[:, start : start + step, None], shuffled]
             found = GRAPHS.outputs(
                 self.structure, share(x if len(rows) > 1 else x[0]), *self.scaling
             )
@@ -102,6 +106,7 @@ class Training(Evaluator):
             tf.constant(self.plan.batch),
             tf.constant(config.get("momentum", 0), tf.float32),
             tf.constant(config.get("max_norm", 0), tf.float32),
+            tf.constant(config.get("sparsity", 0), tf.float32),
         )
 
     def _updates(self, start: int, stop: int) -> Updates:

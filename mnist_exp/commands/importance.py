@@ -1,0 +1,36 @@
+"""Which columns matter: how much worse the validation score gets when each is shuffled."""
+
+from mnist_exp.arrays import Array
+from mnist_exp.data.dataset import Dataset
+from mnist_exp.portable.predictor import Calibration, Decision
+from mnist_exp.search.runner import Runner
+from mnist_exp.spec.params import Config
+from mnist_exp.store.records import Run
+from mnist_exp.tasks.protocol import Task
+from mnist_exp.trainers.protocol import Trainer
+
+MOST_SECONDS = 20  # by the cost model; past it, as with thousands of columns, it is left out
+
+
+def of_columns(data: Dataset, run: Run, saved: bytes, runner: Runner) -> dict[str, float]:
+    """The rise in log loss or RMSE, the largest first."""
+    assert run.outcome is not None
+    columns, plan = data.inputs_by_column(), runner.trainer.plan(run.config)
+    if data.inputs.image or len(columns) * plan.measure_seconds > MOST_SECONDS:
+        return {}
+    model, y = (run.config, saved, run.outcome.calibration), data.y[data.splits.validation]
+    losses = runner.call(_losses, model, data.task, y, list(columns.values()))
+    rises = {name: loss - losses[0] for name, loss in zip(columns, losses[1:], strict=True)}
+    return dict(sorted(rises.items(), key=lambda item: -item[1]))
+
+
+def _losses(
+    trainer: Trainer,
+    model: tuple[Config, bytes, Calibration],
+    task: Task,
+    y: Array,
+    columns: list[Array],
+) -> list[float]:
+    """With nothing shuffled, and then with each column."""
+    found = trainer.shuffled_predictions(*model, [columns[0][:0], *columns])
+    return [task.smooth.value(task.decided(values, Decision()), y) for values in found]
