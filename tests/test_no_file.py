@@ -17,7 +17,9 @@ from tests.tables import customers
 def test_a_data_path_runs_the_sweep_that_init_would_write(tmp_path):
     customers().to_csv(tmp_path / "churn.csv.gz", index=False)
     starting.write(tmp_path / "churn.yaml", str(tmp_path / "churn.csv.gz"), {}, print)
-    direct, written = (set_up(Request.of(tmp_path / name, None, {})) for name in ("churn.csv.gz", "churn.yaml"))
+    direct, written = (
+        set_up(Request.of(tmp_path / name, None, {})) for name in ("churn.csv.gz", "churn.yaml")
+    )
     assert yaml.safe_load(direct.spec.as_yaml()) == yaml.safe_load(written.spec.as_yaml())
     assert (direct.spec.name, direct.spec.metric) == ("churn", "val_log_loss")
     with pytest.raises(mnist_exp.InputError, match="Give one of them"):

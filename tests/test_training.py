@@ -208,7 +208,10 @@ def test_embeddings_learn_a_sharp_pattern_and_export_beside_constant_inputs():
     x[:, 0], x[:, 1] = 7, x[:, 1] > 0
     arrays = x, (np.sin(14 * x[:, 2]) > 0) * 1
     common = {"epochs": 12, "learning_rate": 0.02, "init_stddev": "auto", "scaling": "robust"}
-    plain, embedded = Trial(arrays, **common), Trial(arrays, **common, **TABULAR, embedding_frequency=1)
+    plain, embedded = (
+        Trial(arrays, **common),
+        Trial(arrays, **common, **TABULAR, embedding_frequency=1),
+    )
     plain.train()
     np.testing.assert_allclose(*exported_and_trained_predictions(embedded), atol=1e-4)
     assert plain.report.outcome.score < 0.8 and embedded.report.outcome.score > 0.9

@@ -8,11 +8,10 @@ from typing import Any
 
 from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
-from sqlalchemy import NullPool, create_engine
 from sqlalchemy.exc import SQLAlchemyError
 
 from mnist_exp.errors import TrackingError
-from mnist_exp.tracking import embedded
+from mnist_exp.tracking import embedded, schema
 from mnist_exp.tracking.target import Target
 
 FIRST_CONTACT_SECONDS, REQUEST_SECONDS = 4, 15
@@ -40,11 +39,11 @@ CAUSES = (
 )
 
 
-def open_client(target: Target) -> MlflowClient:
+def open_client(target: Target, may_create: bool = True) -> MlflowClient:
     if not target.address:
         embedded.prepare(target)
-    elif not target.is_server:  # MLflow would try a dead database again for minutes
-        create_engine(target.client_uri(), poolclass=NullPool).connect().close()
+    elif not target.is_server:  # which also fails at once, where MLflow would retry for minutes
+        schema.check(target, may_create)
     return MlflowClient(target.client_uri())
 
 

@@ -27,6 +27,11 @@ UID, REVISION, SWEEP_ID = "mnist_exp.id", "mnist_exp.revision", "mnist_exp.sweep
 SUMMARY, HEARTBEAT = "mnist_exp.summary", "mnist_exp.heartbeat"
 RECORD = "record.zip"
 LONGEST_TAG = 8000
+DESCRIPTION = "mlflow.note.content"
+OUR_DESCRIPTION = re.compile(
+    r"(\*\*Warning:\*\* .*\n\n)*(\*\*(Winner|Best so far): trial |No complete trial\.).*?"
+    r" trials?, (running|interrupted|complete|failed)\.( See `report.html` under Artifacts\.)?"
+)
 
 
 class Revision(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -113,7 +118,8 @@ def _as_text(words: str) -> str:
     )
 
 
-def sweep_tags(summary: Summary) -> dict[str, str]:
+def sweep_tags(summary: Summary, shown: str) -> dict[str, str]:
+    """`shown` is the description that MLflow has now, to which users may have added."""
     encoded = msgspec.json.encode(summary).decode()
     if len(encoded) > LONGEST_TAG:
         encoded = msgspec.json.encode(
@@ -121,10 +127,18 @@ def sweep_tags(summary: Summary) -> dict[str, str]:
         ).decode()
     return {
         "state": summary.state,
-        "mlflow.note.content": description(summary),
+        DESCRIPTION: _in_place_of_ours(shown, description(summary)),
         SUMMARY: encoded,
         HEARTBEAT: str(time.time()),
     } | warnings_tag(summary.warnings)
+
+
+def _in_place_of_ours(shown: str, ours: str) -> str:
+    if found := OUR_DESCRIPTION.search(shown):
+        merged = shown[: found.start()] + ours + shown[found.end() :]
+    else:
+        merged = f"{ours}\n\n{shown}".strip()
+    return merged if len(merged) <= LONGEST_TAG else shown  # the user's words come first
 
 
 def description(summary: Summary) -> str:

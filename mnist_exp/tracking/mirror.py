@@ -71,7 +71,7 @@ class Mirror:
             kept = self.entries.setdefault(run.data.tags[UID], entry)
             if kept.is_deleted and kept.revision is None and not entry.is_deleted:
                 self.entries[run.data.tags[UID]] = entry
-            elif kept is not entry and not entry.is_deleted:
+            elif kept.run_id != entry.run_id and not entry.is_deleted:
                 self.client.delete_run(entry.run_id)
 
     def _experiment(self, sweep: Sweep) -> str:

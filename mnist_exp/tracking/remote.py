@@ -17,7 +17,7 @@ SILENT_SECONDS = 6 * HEARTBEAT_SECONDS  # then the sweep's machine is taken to h
 
 def summaries(target: Target, name: str | None) -> list[Summary]:
     with explained(target, FIRST_CONTACT_SECONDS):
-        client = open_client(target)
+        client = open_client(target, may_create=False)
         found = [client.get_experiment_by_name(name)] if name else pages(client.search_experiments)
         ids = [
             experiment.experiment_id
@@ -38,7 +38,7 @@ def summaries(target: Target, name: str | None) -> list[Summary]:
 
 def download_record(target: Target, summary: Summary, folder: Path) -> None:
     with explained(target):
-        path = open_client(target).download_artifacts(
+        path = open_client(target, may_create=False).download_artifacts(
             str(summary.parent_run_id), RECORD, str(folder)
         )
     try:

@@ -34,7 +34,8 @@ def send_progress(
         if milliseconds(ended) > revision.latest_trial
     ]
     revision = Revision(latest_trial=metrics[-1].timestamp) if metrics else revision
-    mirror.log(entry, metrics, entries.sweep_tags(summary) | {REVISION: revision.as_tag()})
+    shown = mirror.client.get_run(entry.run_id).data.tags.get(entries.DESCRIPTION, "")
+    mirror.log(entry, metrics, entries.sweep_tags(summary, shown) | {REVISION: revision.as_tag()})
     entry.revision = revision
     mirror.set_status(entry, sweep.state)
 

@@ -46,6 +46,8 @@ class Target:
                 "sqlite:///mlflow.db. MLflow no longer logs to plain folders."
             )
         if scheme == "sqlite":
+            if not uri[len("sqlite:") :].startswith("///"):
+                raise InputError("An SQLite URI has three slashes, as in sqlite:///mlflow.db.")
             path = Path(uri[len("sqlite:///") :]).resolve()
             return cls(store, "" if path == store / "mlflow.db" else f"sqlite:///{path}")
         address, _, query = match["rest"].partition("?")
