@@ -25,7 +25,7 @@ def test_a_database_that_is_not_this_mlflows_is_left_untouched(tmp_path):
     with closing(sqlite3.connect(tmp_path / "older.db")) as older:
         older.executescript(
             "CREATE TABLE experiments (id); CREATE TABLE runs (id);"
-            "CREATE TABLE alembic_version (version_num); INSERT INTO alembic_version VALUES ('old');"
+            "CREATE TABLE alembic_version (version_num); INSERT INTO alembic_version VALUES ('0');"
         )
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
     for name, cause in (
