@@ -210,7 +210,7 @@ def test_embeddings_learn_a_sharp_pattern_and_export_beside_constant_inputs():
     common = {"epochs": 12, "learning_rate": 0.02, "init_stddev": "auto", "scaling": "robust"}
     plain, embedded = (
         Trial(arrays, **common),
-        Trial(arrays, **common, **TABULAR, embedding_frequency=1),
+        Trial(arrays, **common, **TABULAR, embedding_frequency=3),  # the pattern's is 2.2
     )
     plain.train()
     np.testing.assert_allclose(*exported_and_trained_predictions(embedded), atol=1e-4)
