@@ -17,6 +17,7 @@ from tests.support import BIN, free_port, kill_tree, need, wait_for
 @contextmanager
 def mlflow_server(command, port, folder, env=None):
     env = os.environ | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"} | (env or {})
+    env["PATH"] = f"{BIN}{os.pathsep}{env['PATH']}"  # `models serve` starts uvicorn by name
     log = folder / "server.log"
     with log.open("w") as file:
         process = subprocess.Popen(
