@@ -1,6 +1,7 @@
-"""`mnist-exp sweep DATA --label NAME` beside the defaults of gradient boosting, on real tables.
+"""`mnist-exp sweep DATA --label NAME` beside the defaults of boosting and RealMLP, on real tables.
 
 TABLES is a folder of NAME.csv.gz files with the label last. SPLITS is how many splits of each.
+RealMLP is slow, so it gets only the first split of tables with up to REALMLP_ROWS rows.
 """
 
 import io
@@ -35,13 +36,13 @@ class Score:
 
 
 def ours(
-    train: pd.DataFrame, new: pd.DataFrame, has_classes: bool, folder: Path
+    train: pd.DataFrame, new: pd.DataFrame, has_classes: bool, folder: Path, *options: str
 ) -> tuple[pd.DataFrame, float]:
     train.to_csv(folder / "table.csv", index=False)
     new.to_csv(folder / "new.csv", index=False)
     command = BIN / "mnist-exp"
     seconds = measure.timed(
-        [command, "sweep", "table.csv", "--label", train.columns[-1]], folder
+        [command, "sweep", "table.csv", "--label", train.columns[-1], *options], folder
     ).seconds
     measure.timed([command, "export", "table", "-o", "out"], folder)
     written = subprocess.run(
@@ -91,6 +92,23 @@ def lightgbm(
     return _fitted(model, both[: len(train)], train.iloc[:, -1], both[len(train) :])
 
 
+def realmlp(
+    train: pd.DataFrame, new: pd.DataFrame, has_classes: bool, folder: Path
+) -> tuple[pd.DataFrame, float]:
+    """Its tuned defaults, as the mean of five folds. It takes no gaps, so they get the median."""
+    from pytabkit import RealMLP_TD_Classifier, RealMLP_TD_Regressor
+
+    both = pd.concat([train.iloc[:, :-1], new])
+    both = both.fillna(train.iloc[:, :-1].median(numeric_only=True)).fillna("")
+    both = both.astype(dict.fromkeys(both.select_dtypes(exclude="number"), "category"))
+    model = RealMLP_TD_Regressor(n_cv=5, random_state=0)
+    if has_classes:  # its authors' settings for log loss
+        model = RealMLP_TD_Classifier(
+            n_cv=5, random_state=0, val_metric_name="cross_entropy", use_ls=False
+        )
+    return _fitted(model, both[: len(train)], train.iloc[:, -1], both[len(train) :])
+
+
 TOOLS: dict[str, Tool] = {"mnist-exp": ours, "CatBoost": catboost, "LightGBM": lightgbm}
 
 
@@ -110,6 +128,7 @@ def run(scratch: Path) -> None:
     headings = " | ".join(f"{tool}: loss, error, s" for tool in TOOLS)
     print(f"| table | rows | {headings} | over CatBoost |")
     ratios: dict[str, list[float]] = {"classification": [], "regression": []}
+    firsts: dict[str, list[Score]] = {}
     for path in sorted(TABLES.glob("*.csv.gz"), key=lambda path: path.stat().st_size):
         table, name = pd.read_csv(path), path.name.partition(".")[0]
         label = table.columns[-1]
@@ -125,6 +144,12 @@ def run(scratch: Path) -> None:
             for tool, fit in TOOLS.items():
                 found, seconds = fit(train, test.drop(columns=label), has_classes, folder)
                 scores[tool].append(_score(found, test[label], has_classes, seconds))
+            if split == 0 and len(table) <= float(os.environ.get("REALMLP_ROWS", "inf")):
+                (folder := folder / "short").mkdir()
+                given = train, test.drop(columns=label), has_classes, folder
+                fits = ours(*given, "--trials", "2", "--set", "confirm=false"), realmlp(*given)
+                others = [_score(found, test[label], has_classes, took) for found, took in fits]
+                firsts[name] = [scores["mnist-exp"][0], *others]
         means = {
             tool: np.mean([(s.loss, s.error, s.seconds) for s in each], 0)
             for tool, each in scores.items()
@@ -135,3 +160,7 @@ def run(scratch: Path) -> None:
         print(f"| {name} | {len(table):,} | {cells} | {ratio:.2f} |", flush=True)
     for task, each in ratios.items():
         print(f"{task}: {statistics.geometric_mean(each):.3f} of CatBoost's loss" if each else "")
+    print("| table | mnist-exp: loss, error, s | with two trials | RealMLP |")
+    for name, row in firsts.items():
+        cells = " | ".join(f"{each.loss:.4g}, {each.error:.3g}, {each.seconds:.0f}" for each in row)
+        print(f"| {name} | {cells} |")

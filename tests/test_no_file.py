@@ -36,6 +36,13 @@ def test_the_sweep_is_sized_to_the_data(mnist):
     assert pictures.data.validation == 0.25 and "numeric_embedding" not in pictures.space.forms
 
 
+def test_the_first_guesses_differ_in_params_that_a_fixed_one_switches_on():
+    setup = set_up(Request.of(None, customers().rename(columns={"churn": "label"}), {}))
+    guesses = setup.trainer.first_guesses(setup.spec.space)
+    assert [guess["embedding_frequency"] for guess in guesses] == [0.25, 1.0, 0.06]
+    assert len({guess["sparsity"] for guess in guesses}) == 3
+
+
 def test_one_command_from_a_table_to_its_columns_importance(project):
     frame = customers(400).assign(noise=np.random.default_rng(0).normal(size=400))
     frame.rename(columns={"churn": "left"}).to_csv(project.path / "people.csv", index=False)

@@ -4,10 +4,12 @@ from dataclasses import replace
 
 import keras
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from mnist_exp import InputError, machine
 from mnist_exp.portable import serving
 from mnist_exp.trainers.dense import randomness
 from mnist_exp.trainers.dense.network import Network
@@ -186,7 +188,7 @@ def test_each_member_of_a_stack_trains_as_it_would_alone(params):
     data, plan, network = (
         stack.trainer.data,
         stack.trainer.plan(stack.config),
-        Network.of(stack.config, 3, stack.data.numbers),
+        Network.of(stack.config, 3, stack.trainer.data.kinds),
     )
     firsts = network.unstacked(network.init(stack.config, 12, 3, 1))
     for fold, trained in enumerate(network.unstacked(stack.state.weights)):
@@ -217,6 +219,36 @@ def test_embeddings_learn_a_sharp_pattern_and_export_beside_constant_inputs():
     assert plain.report.outcome.score < 0.8 and embedded.report.outcome.score > 0.9
     scales = np.abs(embedded.state.weights["input/scale"][:, 0])
     assert scales[0] < 0.2 * scales.max()  # the yes/no column tells nothing
+
+
+def test_a_column_of_many_categories_is_embedded_and_exports():
+    rng = np.random.default_rng(0)
+    shops = rng.integers(40, size=900)
+    frame = pd.DataFrame({"a": rng.normal(size=900), "shop": [f"s{n}" for n in shops], "b": 1})
+    frame["c"], frame["label"] = rng.normal(size=900), shops % 2
+    params = TABULAR | {"category_embedding": 2, "learning_rate": 0.03, "epochs": 8}
+    trial = Trial(frame, {"folds": 2, "group": "none"}, **params)
+    np.testing.assert_allclose(*exported_and_trained_predictions(trial), atol=1e-4)
+    weights = trial.state.weights
+    assert weights["embedding/categories_1"].shape == (2, 40, 2)
+    assert trial.trainer.plan(trial.config).size == sum(each.size for each in weights.values())
+    assert trial.report.outcome.score > 0.95
+
+
+def test_averaged_weights_are_the_moving_average_of_the_epochs_however_it_is_cut():
+    ends = [Trial(epochs=epochs).train() for epochs in (1, 2, 3)]
+    wanted = [0.6 * (a + b) / 2 + 0.4 * c for a, b, c in zip(*ends, strict=True)]
+    for cuts in ((), (2, 4, 5)):
+        found = Trial(weight_averaging=0.6).train(cuts)
+        for ours, theirs in zip(found, wanted, strict=True):
+            np.testing.assert_allclose(ours, theirs, atol=1e-6)
+
+
+def test_embeddings_count_towards_the_memory_that_a_network_needs(monkeypatch):
+    monkeypatch.setattr(machine, "memory_bytes", lambda: 200_000)
+    Trial()
+    with pytest.raises(InputError, match="narrower"):
+        Trial(numeric_embedding=64)
 
 
 def test_keep_best_keeps_the_best_epoch():

@@ -58,6 +58,7 @@ def set_up(request: Request, earlier: tuple[Sweep, SweepFolder] | None = None) -
     if request.without_file is not None and not sweep:
         suggestion = starting.suggest(settings, prepared)
         spec = request.with_file(suggestion.as_yaml())
+        # Other settings mean other training rows, on which the columns are fitted.
         prepared = prepare(spec.data, request.arrays) if suggestion.data else prepared
         prepared.notes.append("The sweep is sized to the data. `init --data` writes it as a file.")
     if not earlier and (exported := _as_exported(spec, prepared, request.arrays)):

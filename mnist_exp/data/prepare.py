@@ -71,9 +71,12 @@ def prepare(spec: DataSpec, given: Arrays | None = None, began: Began | None = N
             f"`data.test`: {reading.train.origin} has its own test part. Remove the key."
         )
     y, inputs = labels.read(reading, spec, began.inputs.classes if began else None)
-    spec = replace(spec, label=reading.label if given is None else spec.label, task=inputs.task)
     spec = replace(
-        spec, transposed=reading.transposed or spec.transposed, white=reading.white or spec.white
+        spec,
+        label=reading.label if given is None else spec.label,
+        task=inputs.task,
+        transposed=reading.transposed or spec.transposed,
+        white=reading.white or spec.white,
     )
     own_y, is_quantity = y[: len(reading.train.labels)], inputs.task == "regression"
     time, group = _ties(reading, spec)
@@ -96,7 +99,7 @@ def prepare(spec: DataSpec, given: Arrays | None = None, began: Began | None = N
         )
     warnings = [] if is_image else _suspects(look, own_y, laid, splits, is_quantity)
 
-    encoded = _encode(reading, spec, splits.train, pinned, look, announce=True)
+    encoded = _encode(reading, spec, splits.train, pinned, look)
     x, image = _all_examples(reading, encoded, began)
     inputs = structs.replace(
         inputs,
@@ -146,9 +149,11 @@ def _encode(
     rows: Array,
     pinned: list[Column] | None,
     earlier: _Encoded | None = None,
-    announce: bool = False,
 ) -> _Encoded:
-    """With columns that are fitted on `rows`, unless they are pinned."""
+    """With columns that are fitted on `rows`, unless they are pinned.
+
+    With the `earlier` first look, this is the fit that counts, so it is announced.
+    """
     if isinstance(reading.train.x, np.ndarray):
         return _Encoded(reading.train.x, None)
     from mnist_exp.data import features
@@ -157,7 +162,7 @@ def _encode(
         return earlier or _Encoded(features.encode(reading.train, pinned), pinned)
     fitted = features.fit(reading, rows, spec)
     columns = [column for column, _ in fitted.values() if column]
-    if announce:
+    if earlier:
         reading.columns |= {name: words for name, (_, words) in fitted.items()}
         reading.notes += [
             f"In `{each.name}`, {' and '.join(each.missing)} marks a gap (`data.missing`)."

@@ -134,7 +134,9 @@ class Space:
 
     def nearest(self, wanted: Config) -> Config:
         """The config that is closest to these values, and to the defaults for all others."""
-        fixed = {name: Fixed(value) for name, value in wanted.items() if name in self.params}
+        # The file's own fixed values decide which of the wanted ones have an effect.
+        fixed = {name: form for name, form in self.forms.items() if isinstance(form, Fixed)}
+        fixed |= {name: Fixed(value) for name, value in wanted.items() if name in self.params}
         ideal = replace(self, forms=fixed).only()
 
         def pick(axis: Axis) -> Any:
@@ -175,9 +177,11 @@ class Space:
         return next(self.grid())
 
     def values(self, name: str) -> list[Any]:
-        """The values that the file lists for a param; of ranges, the ends."""
+        """The values that the file lists for a param, or its default; of ranges, the ends."""
+        if name not in self.forms:
+            return [self.defaults[name]] if name in self.defaults else []
         values: list[Any] = []
-        for branch in ranges.branches(self.forms[name]) if name in self.forms else []:
+        for branch in ranges.branches(self.forms[name]):
             if isinstance(branch, Layers):
                 values.append(
                     (max(ranges.extremes(branch.width)),) * max(ranges.extremes(branch.depth))

@@ -6,6 +6,7 @@ from typing import Any
 from mnist_exp.arrays import aligned
 from mnist_exp.data.dataset import Dataset
 from mnist_exp.trainers.dense import scaling
+from mnist_exp.trainers.dense.embeddings import InputKinds
 
 
 class DenseData:
@@ -21,7 +22,7 @@ class DenseData:
         self.training_rows = [data.splits.training_rows(fold) for fold in folds]
         self.validation_rows = [data.splits.validation_rows(fold) for fold in folds]
         self.varying = data.varying
-        self.numbers = () if data.inputs.image else data.numbers
+        self.kinds = InputKinds.of(data)
         facts = data.flat, data.splits.train, data.varying, data.inputs.image is not None
         self.scalings = {kind: scaling.fit(kind, *facts) for kind in scalings}
 

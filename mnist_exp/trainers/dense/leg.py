@@ -29,6 +29,7 @@ class LegRunner(Training):
         began = time.perf_counter()
         state = state or self.first_state()
         step, best, best_weights = state.step, state.best, state.best_weights or state.weights
+        average, is_averaging = state.average, bool(self.config["weight_averaging"])
         points: list[Point] = []
 
         def diverged(what: str) -> tuple[LegReport, None]:
@@ -38,6 +39,10 @@ class LegRunner(Training):
         GRAPHS.load(state.weights | state.slots)
         for stop in self._stops(step):
             train_loss, step = self.train(step, stop), stop
+            if is_averaging:
+                weights = GRAPHS.read(state.weights)
+                GRAPHS.load(mean := self.averaged(average, weights, step))
+                average = average if step % self.plan.steps_per_epoch else mean
             outputs = np.concatenate(self.outputs(self.data.validation_rows))
             point = self._measure(outputs, step, train_loss)
             if point is None:
@@ -45,14 +50,16 @@ class LegRunner(Training):
             points.append(point)
             if self._is_new_best(point, best):
                 best, best_weights = point, GRAPHS.read(state.weights)
+            if is_averaging:
+                GRAPHS.load(weights)
 
-        is_at_best = best is points[-1]
+        is_at_best = best is points[-1] and not is_averaging
         weights = best_weights if is_at_best else GRAPHS.read(state.weights)
         if not all(np.isfinite(array).all() for array in weights.values()):
             return diverged("a weight")
         if step < self.plan.steps:
             earlier = best_weights if best and not is_at_best else None
-            state = DenseState(step, weights, GRAPHS.read(state.slots), best, earlier)
+            state = DenseState(step, weights, GRAPHS.read(state.slots), best, earlier, average)
             return LegReport(points, time.perf_counter() - began), state
 
         assert best is not None

@@ -3,11 +3,13 @@
 import hashlib
 import io
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from mnist_exp.arrays import Array
 from mnist_exp.spec.params import Config
+from mnist_exp.trainers.dense.embeddings import InputKinds
 from mnist_exp.trainers.dense.network import Network, Weights
 from mnist_exp.trainers.dense.scaling import Scaling
 
@@ -17,15 +19,14 @@ class Model:
     arrays: list[Array]  # in the order of `Network.parts`
     varying: Array  # (inputs,) bool: the inputs that the network takes
     scaling: Scaling
-    numbers: tuple[int, ...]  # those of its inputs that have more than two values
+    kinds: InputKinds
 
     def to_bytes(self) -> bytes:
         file = io.BytesIO()
         offset, factor = self.scaling
-        numbers = np.array(self.numbers, int)
-        np.savez(
-            file, *self.arrays, used=self.varying, offset=offset, factor=factor, numbers=numbers
-        )
+        numbers, categories = (np.array(places, int) for places in self.kinds)
+        facts: dict[str, Any] = {"used": self.varying, "offset": offset, "factor": factor}
+        np.savez(file, *self.arrays, numbers=numbers, categories=categories, **facts)
         return file.getvalue()
 
     @classmethod
@@ -33,7 +34,9 @@ class Model:
         with np.load(io.BytesIO(content), allow_pickle=False) as file:
             arrays = [file[name] for name in file if name.startswith("arr_")]
             numbers = tuple(map(int, file.get("numbers", ())))
-            return cls(arrays, file["used"], Scaling(file["offset"], file["factor"]), numbers)
+            categories = tuple((int(a), int(b)) for a, b in file.get("categories", ()))
+            scaling = Scaling(file["offset"], file["factor"])
+            return cls(arrays, file["used"], scaling, InputKinds(numbers, categories))
 
     @property
     def members(self) -> int:
@@ -41,7 +44,7 @@ class Model:
         return len(self.arrays[-1]) if self.arrays[-1].ndim > 1 else 1
 
     def network(self, config: Config) -> Network:
-        return Network.of(config, self.members, self.numbers)
+        return Network.of(config, self.members, self.kinds)
 
     def weights(self, config: Config) -> Weights:
         return dict(zip(self.network(config).parts, self.arrays, strict=True))

@@ -14,12 +14,12 @@ import numpy as np
 from mnist_exp import seeds
 from mnist_exp.arrays import Array
 from mnist_exp.spec.params import Config
+from mnist_exp.trainers.dense.embeddings import InputKinds, Lookup, Periodic
 
 Tensor = Any
 Weights = dict[str, Array]  # in the order of `Network.parts`
 Dropout = Callable[[int, Tensor], Tensor]  # (a hidden layer's index, its activations)
 
-COSINES = 16
 SCALE = "input/scale"  # (inputs, 1)
 SCALE_SPEED = 6.0  # its weights are kept at this fraction, so that they learn so much faster
 TRUNCATED_DEVIATION = 0.87962566103423978  # of a unit normal cut at two deviations
@@ -56,52 +56,6 @@ class Dense(NamedTuple):
         return x
 
 
-class Periodic(NamedTuple):
-    """A few learned features of each number, from cosines of it (Gorishniy et al., 2022).
-
-    They let a network bend sharply at any value, as a tree does.
-    """
-
-    numbers: tuple[int, ...]  # the inputs that it embeds
-    waves: str = "embedding/waves"  # (numbers, cosines, 2): frequency and phase
-    mix: str = "embedding/mix"  # (numbers, features, cosines)
-
-    def init(self, config: Config, rng: np.random.Generator) -> Weights:
-        shape = len(self.numbers), COSINES
-        frequencies = rng.normal(0, 2 * np.pi * config["embedding_frequency"], shape)
-        waves = np.stack([frequencies, rng.uniform(-np.pi, np.pi, shape)], axis=-1)
-        mix = rng.uniform(-1, 1, (len(self.numbers), config["numeric_embedding"], COSINES))
-        return {
-            self.waves: waves.astype(np.float32),
-            self.mix: (mix / math.sqrt(COSINES)).astype(np.float32),
-        }
-
-    def apply(self, weights: Mapping[str, Tensor], x: Tensor) -> Tensor:
-        """With the batch as the last axis, where products are much faster than broadcasts."""
-        import tensorflow as tf
-
-        product = tf.raw_ops.BatchMatMul
-        numbers = tf.gather(tf.linalg.matrix_transpose(x), self.numbers, axis=len(x.shape) - 2)
-        angles = product(x=weights[self.waves], y=tf.stack([numbers, tf.ones_like(numbers)], -2))
-        features = product(x=weights[self.mix], y=tf.cos(angles))
-        shape = tf.shape(x)
-        rows = tf.reshape(features, [*([shape[0]] if len(x.shape) == 3 else []), -1, shape[-2]])
-        return tf.concat([x, tf.linalg.matrix_transpose(rows)], -1)
-
-    def to_keras(self, weights: Weights, x: Tensor, numbers: list[int]) -> Tensor:
-        """`numbers` are their places in `x`, which has the constant inputs too."""
-        from keras import layers, ops
-
-        count, features, _ = weights[self.mix].shape
-        zeros = {"kernel_initializer": "zeros"}
-        waves = layers.EinsumDense("bn,nc->bnc", (count, COSINES), bias_axes="nc", **zeros)
-        mix = layers.EinsumDense("bnc,nfc->bnf", (count, features), **zeros)
-        embedded = mix(ops.cos(waves(ops.take(x, numbers, axis=1))))
-        waves.set_weights([weights[self.waves][..., 0], weights[self.waves][..., 1]])
-        mix.set_weights([weights[self.mix]])
-        return layers.Concatenate()([x, layers.Flatten()(embedded)])
-
-
 class Network(NamedTuple):
     """Widths are left to the weights, so that one traced graph serves networks of any width."""
 
@@ -110,13 +64,15 @@ class Network(NamedTuple):
     members: int = 1  # how many are stacked
     embedding: Periodic | None = None
     has_scale: bool = False
+    lookup: Lookup | None = None
 
     @classmethod
-    def of(cls, config: Config, members: int = 1, numbers: tuple[int, ...] = ()) -> "Network":
-        """`numbers` are the inputs with more than two values."""
+    def of(cls, config: Config, members: int = 1, kinds: InputKinds | None = None) -> "Network":
+        numbers, categories = kinds or InputKinds()
         embedding = Periodic(numbers) if numbers and config.get("numeric_embedding") else None
+        lookup = Lookup(categories) if categories and config.get("category_embedding") else None
         depth, has_scale = len(config["hidden_sizes"]), config.get("input_scale", False)
-        return cls(depth, config.get("activation"), members, embedding, has_scale)
+        return cls(depth, config.get("activation"), members, embedding, has_scale, lookup)
 
     @property
     def hidden(self) -> list[Dense]:
@@ -134,7 +90,8 @@ class Network(NamedTuple):
     def parts(self) -> list[str]:
         embedding = [self.embedding.waves, self.embedding.mix] if self.embedding else []
         dense = [name for layer in self.layers for name in (layer.kernel, layer.bias)]
-        return [*embedding, *([SCALE] if self.has_scale else []), *dense]
+        tables = self.lookup.tables if self.lookup else []
+        return [*embedding, *tables, *([SCALE] if self.has_scale else []), *dense]
 
     def init(self, config: Config, inputs: int, outputs: int, seed: int) -> Weights:
         rngs = (seeds.generator(seed, seeds.WEIGHTS, member) for member in range(self.members))
@@ -156,6 +113,9 @@ class Network(NamedTuple):
         if self.embedding:
             weights = self.embedding.init(config, rng)
             inputs += len(self.embedding.numbers) * config["numeric_embedding"]
+        if self.lookup:
+            weights |= self.lookup.init(config, rng)
+            inputs += len(self.lookup.spans) * config["category_embedding"] - self.lookup.values
         if self.has_scale:
             weights[SCALE] = np.full((inputs, 1), 1 / SCALE_SPEED, np.float32)
         shapes = pairwise((inputs, *config["hidden_sizes"], outputs))
@@ -184,6 +144,8 @@ class Network(NamedTuple):
         weights = self.with_scale_applied(weights)
         if self.embedding:
             x = self.embedding.apply(weights, x)
+        if self.lookup:
+            x = self.lookup.apply(weights, x)
         for index, layer in enumerate(self.hidden):
             x = ACTIVATIONS[str(self.activation)](layer.apply(weights, x))
             if dropout:
@@ -199,6 +161,8 @@ class Network(NamedTuple):
     def for_all_inputs(self, weights: Weights, varying: Array) -> Weights:
         """One member's, with zeros in the first kernel for the inputs that training left out."""
         weights, first = self.with_scale_applied(weights), self.layers[0].kernel
+        if self.lookup:
+            weights[first] = self.lookup.unfolded(weights, weights[first])
         is_used = np.append(varying, np.ones(len(weights[first]) - varying.sum(), bool))
         kernel = np.zeros((len(is_used), weights[first].shape[1]), np.float32)
         kernel[is_used] = weights[first]

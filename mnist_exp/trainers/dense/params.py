@@ -184,6 +184,14 @@ _DECLARED = (
         "The weights at the end of the best epoch, or the last ones.",
     ),
     Param(
+        "weight_averaging",
+        SHARE,
+        0.0,
+        "The model is a moving average of the weights at each epoch's end, of which this share "
+        "carries over from one epoch to the next; 0 averages nothing.",
+        aliases=("ema", "ema_momentum", "swa"),
+    ),
+    Param(
         "numeric_embedding",
         Number(0, 64, whole=True),
         0,
@@ -197,6 +205,12 @@ _DECLARED = (
         "Deviation of the first frequencies of those features; higher resolves finer detail.",
         applies=lambda get: bool(get("numeric_embedding")),
         needs=("numeric_embedding",),
+    ),
+    Param(
+        "category_embedding",
+        Number(0, 256, whole=True),
+        0,
+        "Learned features in place of the one-hot inputs of each column with 20 values or more.",
     ),
     Param("input_scale", Flag(), False, "A learned scale per input, which mutes useless ones."),
     Param(

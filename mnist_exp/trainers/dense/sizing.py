@@ -7,10 +7,12 @@ from typing import Any
 from mnist_exp.data.dataset import Dataset
 from mnist_exp.spec.params import Config
 from mnist_exp.spec.space import Space
-from mnist_exp.trainers.dense.network import COSINES, count_weights
+from mnist_exp.trainers.dense.embeddings import COSINES, InputKinds
+from mnist_exp.trainers.dense.network import count_weights
 from mnist_exp.trainers.plan import Plan
 
 ADAM_RATES = {"cosine": 2.5e-3, "constant": 7e-4}
+AVERAGED_RATE = 1.6e-3  # of Adam at a constant rate, whose noise the average takes out
 RATES = {"sgd": 0.1, "momentum": 0.02, "adagrad": 0.05}
 FEW_UPDATES = 3000  # with fewer, a higher rate pays
 
@@ -24,10 +26,12 @@ class Shape:
     is_image: bool
     folds: int = 1
     numbers: int = 0  # inputs that can be embedded
+    categories: tuple[int, ...] = ()  # how many values each column has that can be embedded
 
     @classmethod
     def of(cls, data: Dataset) -> "Shape":
         splits, is_image = data.splits, data.inputs.image is not None
+        kinds = InputKinds.of(data)
         return cls(
             examples=max(len(splits.training_rows(fold)) for fold in range(splits.folds)),
             validation=len(splits.validation),
@@ -35,7 +39,8 @@ class Shape:
             outputs=data.task.outputs,
             is_image=is_image,
             folds=splits.folds,
-            numbers=0 if is_image else len(data.numbers),
+            numbers=len(kinds.numbers),
+            categories=tuple(stop - start for start, stop in kinds.categories),
         )
 
 
@@ -43,9 +48,11 @@ def plan(config: Config, shape: Shape) -> Plan:
     batch = min(config["batch_size"], shape.examples)
     features = shape.numbers * config.get("numeric_embedding", 0)
     cosines = COSINES * shape.numbers if features else 0
-    size = count_weights(shape.inputs + features, config["hidden_sizes"], shape.outputs)
-    size += COSINES * features + 2 * cosines
-    size += (shape.inputs + features) * config.get("input_scale", False)
+    width, values = config.get("category_embedding", 0), sum(shape.categories)
+    fan_in = shape.inputs + features + (width * len(shape.categories) - values if width else 0)
+    size = count_weights(fan_in, config["hidden_sizes"], shape.outputs)
+    size += COSINES * features + 2 * cosines + width * values
+    size += fan_in * config.get("input_scale", False)
     per_example = 1e-6 + 2e-9 * cosines
     return Plan(
         examples=shape.examples,
@@ -69,18 +76,20 @@ def first_guesses(space: Space, shape: Shape) -> list[Config]:
         values |= {"schedule": "cosine", "init_stddev": float(f"{init * glorot:.2g}")}
         config = space.nearest(values)
         usual = RATES.get(config["optimizer"]) or ADAM_RATES[config["schedule"]]
+        if config["weight_averaging"] and usual == ADAM_RATES["constant"]:
+            usual = AVERAGED_RATE
         haste = min(3, max(1, math.sqrt(FEW_UPDATES / plan(config, shape).steps)))
         return space.nearest(values | {"learning_rate": float(f"{rate * usual * haste:.2g}")})
 
     if True in space.values("input_scale"):
         # Tables differ most in how many of their columns matter, and in how fine the detail is.
         sparse = {"sparsity": 1e-3, "embedding_frequency": 0.25}
-        smooth = {"sparsity": 2e-5, "embedding_frequency": 0.08}
-        noisy = {"sparsity": 2e-4, "embedding_frequency": 0.3}
+        fine = {"sparsity": 1e-4, "embedding_frequency": 1.0}
+        smooth = {"sparsity": 2e-5, "embedding_frequency": 0.06}
         return [
             guess((160, 160), 1, 2, dropout=0.1, weight_decay=0.02, **sparse),
-            guess((160, 160), 1, 1.5, dropout=0.05, weight_decay=0.02, **smooth),
-            guess((96, 96), 1, 0.7, dropout=0.2, weight_decay=0.05, **noisy),
+            guess((160, 160), 1, 1.5, dropout=0.02, weight_decay=0.02, **fine),
+            guess((160, 160), 1, 1.5, dropout=0.1, weight_decay=0.02, **smooth),
         ]
     smoothed = {"label_smoothing": 0.1}
     return [

@@ -12,4 +12,5 @@ class DenseState:
     weights: Weights
     slots: Weights  # the optimizer's
     best: Point | None = None
-    best_weights: Weights | None = None  # None while the best epoch is the present one
+    best_weights: Weights | None = None  # None while they are `weights`
+    average: Weights | None = None  # of the epochs so far, under `weight_averaging`

@@ -18,7 +18,7 @@ from mnist_exp.tasks.catalogue import METRICS, task_of
 from mnist_exp.trainers.dense import scaling, sizing, suggesting
 from mnist_exp.trainers.dense.data import DenseData
 from mnist_exp.trainers.dense.model import Model, weights_hash
-from mnist_exp.trainers.dense.network import Weights, count_weights
+from mnist_exp.trainers.dense.network import Weights
 from mnist_exp.trainers.dense.state import DenseState
 from mnist_exp.trainers.plan import Plan
 from mnist_exp.trainers.protocol import Environment, Leg
@@ -26,6 +26,7 @@ from mnist_exp.trainers.reports import LegReport
 
 # Weights, gradients, two optimizer slots and the best weights, and copies of those in transit.
 BYTES_PER_WEIGHT = 4 * 12
+SIZED_BY = ("batch_size", "numeric_embedding", "input_scale")
 UNITS_SHOWN, CLASSES_SHOWN = 24, 100
 
 
@@ -48,7 +49,7 @@ class DenseTrainer:
     )
 
     def __init__(self, spec: Spec, data: Dataset) -> None:
-        scalings = spec.space.values("scaling") or [spec.space.defaults["scaling"]]
+        scalings = spec.space.values("scaling")
         if {"unit", "root"} & set(scalings) and not data.inputs.is_8bit:
             raise spec.node("params", "scaling").error(
                 "`unit` and `root` are for 8-bit images, and this data is not. Use `standard`."
@@ -121,7 +122,7 @@ class DenseTrainer:
 
     def _model(self, config: Config, weights: Weights) -> Model:
         scaled = self.data.scalings[config["scaling"]]
-        return Model(list(weights.values()), self.data.varying, scaled, self.data.numbers)
+        return Model(list(weights.values()), self.data.varying, scaled, self.data.kinds)
 
     def _outputs(self, config: Config, model: Model, rows: list[Array]) -> list[Array]:
         from mnist_exp.trainers.dense.training import Evaluator
@@ -175,12 +176,12 @@ class DenseTrainer:
         return {name: first[:, unit].reshape(inputs.image).mean(2) for name, unit in units.items()}
 
     def _check_memory(self, spec: Spec) -> None:
-        batches = spec.space.values("batch_size") or [spec.space.defaults["batch_size"]]
-        batch = min(max(batches), len(self.data.splits.train))
-        available = machine.memory_bytes()
-        for sizes in spec.space.values("hidden_sizes"):
-            size = count_weights(self.shape.inputs, sizes, self.shape.outputs)
-            needed = self.shape.folds * (size * BYTES_PER_WEIGHT + 16 * batch * sum(sizes))
+        space, available = spec.space, machine.memory_bytes()
+        most = {name: max(space.values(name)) for name in SIZED_BY}
+        for sizes in space.values("hidden_sizes"):
+            plan = self.plan(most | {"hidden_sizes": sizes, "steps": 1})
+            size = plan.size // self.shape.folds
+            needed = plan.size * BYTES_PER_WEIGHT + 16 * self.shape.folds * plan.batch * sum(sizes)
             if needed > available:
                 raise spec.node("params", "hidden_sizes").error(
                     f"{list(sizes)} has {size:,} weights and needs about {needed / 2**30:,.0f} "

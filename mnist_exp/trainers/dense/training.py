@@ -1,5 +1,7 @@
 """Running the graphs on the data: outputs for some rows, and the updates of an epoch."""
 
+import math
+
 import numpy as np
 import tensorflow as tf
 
@@ -22,7 +24,7 @@ GRAPHS = Graphs()
 class Evaluator:
     def __init__(self, data: DenseData, config: Config, scaling: Scaling, members: int) -> None:
         self.data = data
-        network = Network.of(config, members, data.numbers)
+        network = Network.of(config, members, data.kinds)
         self.structure = Structure.of(config, data.task.outputs, network)
         # Multiplying by one number is several times faster than by a row of equal ones.
         self.scaling = [tf.constant(values if np.ptp(values) else values[:1]) for values in scaling]
@@ -79,12 +81,22 @@ class Training(Evaluator):
         seen = self.plan.examples_seen(stop) - self.plan.examples_seen(start)
         return total / seen / len(self.rows)
 
+    def averaged(self, average: Weights | None, weights: Weights, step: int) -> Weights:
+        """With `weights` as the latest epoch's. The first epochs are a plain mean."""
+        if average is None:
+            return weights
+        epochs = math.ceil(step / self.plan.steps_per_epoch)
+        share = np.float32(max(1 - self.config["weight_averaging"], 1 / epochs))
+        return {part: old + share * (weights[part] - old) for part, old in average.items()}
+
     def weights_after(self, steps: int) -> Weights:
-        state, per_epoch = self.first_state(), self.plan.steps_per_epoch
+        state, per_epoch, average = self.first_state(), self.plan.steps_per_epoch, None
         GRAPHS.load(state.weights | state.slots)
         for start in range(0, steps, per_epoch):
-            self.train(start, min(steps, start + per_epoch))
-        return GRAPHS.read(state.weights)
+            self.train(start, stop := min(steps, start + per_epoch))
+            if self.config["weight_averaging"]:
+                average = self.averaged(average, GRAPHS.read(state.weights), stop)
+        return average or GRAPHS.read(state.weights)
 
     def _make_feed(self) -> Feed:
         config, x, targets = self.config, self.data.x, self.targets
