@@ -6,7 +6,19 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from benchmarks import cluster, coverage, folds, recipes, scale, scikit, seeds, soak, speed, tables
+from benchmarks import (
+    cluster,
+    coverage,
+    folds,
+    own_code,
+    recipes,
+    scale,
+    scikit,
+    seeds,
+    soak,
+    speed,
+    tables,
+)
 from benchmarks.measure import ENV
 from benchmarks.replay import judging, recording
 from benchmarks.workloads import WORKLOADS
@@ -17,6 +29,9 @@ OTHERS: dict[str, Callable[[Path], None]] = {
     "replay": judging.run,
     "recipes": recipes.run,
     "tables": tables.run,
+    "models": own_code.models,
+    "objective": own_code.objective,
+    "memory": own_code.memory,
     "folds": folds.run,
     "coverage": coverage.run,
     "quickstart": seeds.run,

@@ -18,6 +18,7 @@ from mnist_exp.commands.setup import set_up
 from mnist_exp.data import unlabelled
 from mnist_exp.portable import serving
 from mnist_exp.spec.document import Node
+from mnist_exp.trainers.dense import views
 from mnist_exp.trainers.dense.trainer import DenseTrainer
 from mnist_exp.trainers.protocol import Leg
 
@@ -73,12 +74,14 @@ def _one(make: Maker, seed: int) -> Outcome:
     label = {"data.label": Node("label", "the benchmark")}
     setup = set_up(Request.of({"params": PARAMS}, make(rng, ROWS, False), label))
     data, trainer, config = setup.data, setup.trainer, setup.spec.space.only()
+    assert data is not None and isinstance(trainer, DenseTrainer)
     report, state = trainer.run_leg(Leg(config, seed, trainer.plan(config).steps), None)
+    assert state is not None
     outcome, saved = report.outcome, trainer.save(config, state)
     assert outcome is not None
     if setup.spec.refit and (refit := trainer.refit(config, seed, outcome.epoch)):
         saved = refit[0]
-    network = trainer.keras_model(config, saved, data.inputs, outcome.calibration)
+    network = views.keras_model(config, saved, data.inputs, outcome.calibration)
     test, metric = data.splits.test, trainer.metric
     tested = data.task.decided(serving.run_network(network, data.x[test]), outcome.decision)
     low, high = assessing.assess(data, metric, tested, None).interval or (0, 0)

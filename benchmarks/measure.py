@@ -56,6 +56,15 @@ def timed(command: Command, folder: Path, until: Callable[[], bool] = bool) -> T
     return Timing(started, time.time() - started, largest, total)
 
 
+def sizes(process: psutil.Popen) -> Iterator[int]:
+    """Each second until it ends, the bytes of all its processes."""
+    while process.poll() is None:
+        with suppress(psutil.Error):
+            found = [each.memory_full_info() for each in (process, *process.children(True))]
+            yield sum(getattr(size, "pss", size.rss) for size in found)
+        time.sleep(1)
+
+
 @contextmanager
 def background(command: Command, folder: Path, port: int | None = None) -> Iterator[None]:
     """A server, waited for until it listens on `port`."""

@@ -4,24 +4,26 @@ import math
 import os
 import threading
 import time
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from mnist_exp.portable.predictor import Temperature
-from mnist_exp.trainers.dense.model import weights_hash
 from mnist_exp.trainers.dense.network import Network
-from mnist_exp.trainers.dense.state import DenseState
 from mnist_exp.trainers.dense.trainer import DenseTrainer
+from mnist_exp.trainers.learning import NetworkState, weights_hash
 from mnist_exp.trainers.protocol import Leg
 from mnist_exp.trainers.reports import LegReport, Outcome, Point
+from mnist_exp.workers import cluster
 
 _numbers: dict[int, int] = {}
 
 
 def wait_leg(
-    self: DenseTrainer, leg: Leg, state: DenseState | None
-) -> tuple[LegReport, DenseState]:
+    self: DenseTrainer, leg: Leg, state: NetworkState | None
+) -> tuple[LegReport, NetworkState]:
     began, plan, start = time.time(), self.plan(leg.config), state.step if state else 0
     # A cluster's machines are uneven: one in sixteen here is a third as fast.
     pace = 3 if _numbers.setdefault(threading.get_ident(), len(_numbers)) % 16 == 0 else 1
@@ -46,7 +48,26 @@ def wait_leg(
         outcome = Outcome(score, 0.002, 0.1, values, Temperature(1.0), points[-1].epoch, digest)
     with Path(f"legs-{os.getpid()}.txt").open("a") as file:
         file.write(f"{began} {time.time()}\n")
-    return LegReport(points, time.time() - began, "", outcome), DenseState(leg.stop, weights, {})
+    return LegReport(points, time.time() - began, "", outcome), NetworkState(leg.stop, weights, {})
 
 
-DenseTrainer.run_leg = wait_leg  # type: ignore[method-assign]
+class InThread:
+    """In place of a Dask worker's processes, of which hundreds would not fit one machine."""
+
+    def __init__(self, size: int, environment: object) -> None:
+        self.trainer: Any = None
+
+    def share(self, trainer: DenseTrainer) -> None:
+        self.trainer = trainer
+
+    def run_leg(self, leg: Leg, state: NetworkState | None) -> tuple[LegReport, NetworkState]:
+        return wait_leg(self.trainer, leg, state)
+
+    def call(self, job: Callable[..., Any], *args: Any) -> Any:
+        return job(self.trainer, *args)
+
+    def close(self) -> None:
+        self.trainer = None
+
+
+vars(cluster)["LocalWorkers"] = InThread

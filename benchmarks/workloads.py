@@ -15,7 +15,7 @@ from mnist_exp.data import sources
 from mnist_exp.data.dataset import Dataset
 from mnist_exp.data.prepare import prepare
 from mnist_exp.spec.sweep import DataSpec
-from mnist_exp.trainers.dense import scaling
+from mnist_exp.trainers import scaling
 
 FASHION = os.environ.get("FASHION_MNIST", "fashion-mnist")  # a folder, where there is no network
 SPACE = {

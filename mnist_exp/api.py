@@ -2,7 +2,7 @@
 
 import os
 import weakref
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from distributed import Client
 
 PathLike = str | os.PathLike[str]
+Function = Callable[..., Any] | str  # or as a sweep file names one
 
 
 @dataclass(frozen=True)
@@ -127,6 +128,9 @@ def _overrides(
 def sweep(
     file: Source | None = None,
     *,
+    model: Function | None = None,
+    objective: Function | None = None,
+    accept_code_change: bool = False,
     data: PathLike | Arrays | None = None,
     label: str | None = None,
     name: str | None = None,
@@ -145,11 +149,21 @@ def sweep(
     sweep is sized to the data. `data` is a name, a
     path, `(x, y)` or `((x_train, y_train), (x_test, y_test))`; `x` may be a pandas frame, and
     so may `data`, with the `label` among its columns.
-    `overrides` maps dotted keys to values, as `--set` does.
+    `overrides` maps dotted keys to values, as `--set` does. `model` or `objective` is your own
+    function, in place of the file's.
     """
     changes = _overrides(overrides, label, name=name, trials=trials, timeout=timeout)
     options = {"store": store, "tracking_uri": tracking_uri, "workers": workers}
-    request = Request.of(file, data, changes, scheduler=scheduler, **options)
+    request = Request.of(
+        file,
+        data,
+        changes,
+        model,
+        objective,
+        scheduler=scheduler,
+        accept_code_change=accept_code_change,
+        **options,
+    )
     swept = sweeping.run(request, Progress(quiet))
     sweeping.raise_any_failure(swept)
     return SweepResult(swept.history, swept.summary)
@@ -158,6 +172,8 @@ def sweep(
 def train(
     file: Source,
     *,
+    model: Function | None = None,
+    objective: Function | None = None,
     data: PathLike | Arrays | None = None,
     label: str | None = None,
     name: str | None = None,
@@ -174,7 +190,13 @@ def train(
     """Train one config on `seeds` seeds. `output` is a folder for the first seed's model."""
     options = {"store": store, "tracking_uri": tracking_uri, "workers": workers}
     request = Request.of(
-        file, data, _overrides(overrides, label, name=name), scheduler=scheduler, **options
+        file,
+        data,
+        _overrides(overrides, label, name=name),
+        model,
+        objective,
+        scheduler=scheduler,
+        **options,
     )
     folder = Path(output).expanduser() if output else None
     trained = training.run(request, seeds, test, folder, Progress(quiet))

@@ -35,6 +35,10 @@ class WorkerLost(Error):
     """A worker died during a job. The job may be sent again."""
 
 
+class TimedOut(Error):
+    """A job ran past its limit, and its worker was ended."""
+
+
 def last_line(error: BaseException) -> str:
     """Of a child's traceback, that is the cause."""
     return (str(error).strip().splitlines() or [type(error).__name__])[-1]

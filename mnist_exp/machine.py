@@ -1,9 +1,9 @@
 """What this machine offers, and what a result was made with."""
 
-import ctypes
 import os
 import platform
 import subprocess
+from contextlib import suppress
 from importlib.metadata import distributions, version
 from pathlib import Path
 
@@ -60,13 +60,20 @@ def cache_folder() -> Path:
     return Path(os.environ.get("MNIST_EXP_CACHE") or user_cache_path("mnist-exp"))
 
 
-def keep_freed_memory() -> None:
-    """Have glibc reuse freed blocks, up to the limits that it would reach by itself.
+def resident_bytes(pid: int) -> int:
+    import psutil
 
-    Dask starts its workers with MALLOC_TRIM_THRESHOLD_ set. Every tensor of every update is then
-    mapped and zeroed anew, and training takes over twice as long.
-    """
-    if platform.libc_ver()[0] == "glibc":
-        libc, trim_threshold, mmap_threshold = ctypes.CDLL(None), -1, -3  # as in malloc.h
-        libc.mallopt(mmap_threshold, 32 << 20)
-        libc.mallopt(trim_threshold, 64 << 20)
+    try:
+        return psutil.Process(pid).memory_info().rss
+    except psutil.NoSuchProcess:
+        return 0
+
+
+def kill_with_children(pid: int) -> None:
+    import psutil
+
+    with suppress(psutil.NoSuchProcess):
+        process = psutil.Process(pid)
+        for each in (process, *process.children(recursive=True)):
+            with suppress(psutil.NoSuchProcess):
+                each.kill()

@@ -23,6 +23,7 @@ class Progress:
         self.best: float | None = None
         self._first_end: float | None = None
         self._ended: set[str] = set()
+        self._faults: set[str] = set()
 
     def note(self, text: str) -> None:
         if not self.quiet:
@@ -103,3 +104,7 @@ class Progress:
         result = f"({run.reason})" if run.score is None else show_score(run.score)
         params = describe(run.config, self.record.sweep.swept) if run.kind == "trial" else ""
         self.on_end(run, f"[{self.headline()}] {who} {run.state} {result}  {params}".rstrip())
+        place = run.traceback.rpartition("\n  File ")[2].partition("\n")[0]
+        if run.traceback and place not in self._faults:  # once for each line that raises
+            self._faults.add(place)
+            self.note(run.traceback)

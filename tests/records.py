@@ -2,17 +2,18 @@
 
 from mnist_exp.portable.predictor import Decision, Inputs, Predictor, Temperature
 from mnist_exp.spec import loader
+from mnist_exp.spec.sweep import DENSE
 from mnist_exp.store.history import History
 from mnist_exp.store.records import DataFacts, Result, Run, Sweep
 from mnist_exp.tasks.catalogue import METRICS
-from mnist_exp.trainers.catalogue import DENSE, PARAMS
+from mnist_exp.trainers.catalogue import PARAMS
 from mnist_exp.trainers.reports import Outcome, Point
 
 ORIGIN = dict.fromkeys(("user", "git_commit", "processor", "tensorflow", "numpy", "mnist-exp"), "x")
 
 
 def load(source, **options):
-    return loader.load(source, PARAMS[DENSE], **options)
+    return loader.load(source, PARAMS, **options)
 
 
 def point_of(epoch, score):

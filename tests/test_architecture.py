@@ -10,8 +10,14 @@ from tests.support import ROOT, python
 
 ANYWHERE = {"mnist_exp", "numpy", "msgspec", *sys.stdlib_module_names}
 HOMES = {
-    "tensorflow": ("trainers/dense/",),
-    "keras": ("trainers/dense/", "tasks/", "portable/serving"),
+    "tensorflow": (
+        "trainers/dense/",
+        "trainers/tensors",
+        "trainers/scaling",
+        "trainers/keras_model/graph_loop",
+    ),
+    "keras": ("trainers/", "tasks/", "portable/serving", "portable/own_layers"),
+    "cloudpickle": ("spec/functions",),
     "optuna": ("search/sampler", "search/nearby", "search/study", "api"),
     "distributed": ("workers/cluster", "api"),
     "mlflow": ("tracking/", "portable/serving"),

@@ -2,9 +2,9 @@
 
 import json
 import os
-import resource
 import signal
 import subprocess
+import sys
 
 import psutil
 import pytest
@@ -15,6 +15,21 @@ from tests.support import BIN, Project, assert_mirrored, free_port, kill_tree, p
 
 GRID = {"hidden_sizes": {"choices": [[8], [24, 8], [16]]}, "init_stddev": 0.1, "dropout": 0.2}
 GRID |= {"learning_rate": {"choices": [0.003, 0.01, 0.03]}, "epochs": 200}
+OBJECTIVE = """
+import resource
+def f(params, seed):
+    before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+    for step in range(1, 11):
+        for _ in range(10):
+            bytearray(1 << 20)  # 256 pages, unless freed memory is reused
+        faults = resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before
+        yield {"value": params["x"] + 1 / step, "page_faults": faults}
+"""
+MODEL = """
+import keras
+def build(params, input_shape, outputs):
+    return keras.Sequential([keras.layers.Dense(outputs)])
+"""
 
 
 class Cluster:
@@ -83,18 +98,22 @@ def test_results_equal_local_ones_as_workers_die_and_join(project, cluster, tmp_
     wait_for(cluster.is_clear)
 
 
-def test_a_worker_reuses_freed_memory_despite_dasks_trim_setting(project, cluster):
-    def page_faults():
-        before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
-        for _ in range(100):
-            bytearray(1 << 20)  # 256 pages
-        return resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before
+def test_own_code_runs_beside_a_worker_and_leaves_it_as_it_was(project, cluster):
+    def look():
+        return dict(os.environ), {"tensorflow", "fit", "net"} & set(sys.modules)
 
-    cluster.add_worker(env={"MALLOC_TRIM_THRESHOLD_": "65536"})  # as Dask's nanny sets it
-    assert min(cluster.client.run(page_faults).values()) > 10_000
-    project.write(trials=1, confirm=False)
-    project.sweep("--scheduler", cluster.address)
-    assert max(cluster.client.run(page_faults).values()) < 2000
+    worker = cluster.add_worker(threads=2, env={"MALLOC_TRIM_THRESHOLD_": "65536"})  # as a nanny's
+    before = cluster.client.run(look)
+    (project.path / "fit.py").write_text(OBJECTIVE)
+    (project.path / "net.py").write_text(MODEL)
+    (project.path / "fit.yaml").write_text("objective: fit.py:f\nparams: {x: {low: 0, high: 1}}")
+    project.write({"hidden_sizes": 1, "init_stddev": 1}, model="net.py:build", trials=2)
+    on_cluster = "--scheduler", cluster.address
+    swept = project.json("sweep", "fit.yaml", "--trials", 12, *on_cluster)
+    assert swept["trials"]["pruned"] > 0 and swept["best"]["scores"]["page_faults"] < 2000
+    assert project.sweep(*on_cluster)["best"]["test_accuracy"] > 0.6
+    assert cluster.client.run(look) == before
+    wait_for(lambda: not psutil.Process(worker.pid).children())
 
 
 def test_ctrl_c_and_a_lost_scheduler_leave_a_sweep_that_goes_on(project, cluster):

@@ -28,7 +28,7 @@ def snapshot(folder):
 
 def test_a_store_from_a_newer_release_is_refused_untouched(project):
     project.store.mkdir()
-    (project.store / "store.json").write_text('{"format": 3}')
+    (project.store / "store.json").write_text('{"format": 4}')
     for command in (["list"], ["sweep", "sweep.yaml"]):
         assert "newer release" in project.run(*command, code=2).stderr
     assert [path.name for path in project.store.iterdir()] == ["store.json"]
@@ -66,7 +66,7 @@ def test_a_store_of_format_1_opens_exports_and_goes_on(project, mnist):
     result = project.json("sweep", "tiny.yaml", "--trials", 9)
     assert (result["state"], len(project.ended())) == ("complete", 9)
     assert all(run in essence(project.records()) for run in before)
-    assert json.loads((project.store / "store.json").read_text()) == {"format": 2}
+    assert json.loads((project.store / "store.json").read_text()) == {"format": 3}
     assert_mirrored(project, project.uri, "tiny")
 
 
@@ -87,6 +87,19 @@ def test_a_tables_export_config_and_sweep_of_format_1(project):
     continued = project.json("sweep", "table.yaml", "--trials", 6)
     assert (continued["metric"], continued["unfit"]) == ("val_accuracy", 0)
     assert len(project.ended()) == 6
+
+
+def test_a_store_and_an_export_of_format_2(project):
+    shutil.copytree(STORES / "format-2", project.path, dirs_exist_ok=True)
+    expected, status = (
+        pd.read_csv(project.path / "predictions.csv"),
+        project.json("status", "churn"),
+    )
+    found = pd.read_csv(io.StringIO(project.run("predict", "export", "churn.csv").stdout))
+    pd.testing.assert_frame_equal(found, expected, atol=1e-5)
+    result = project.json("sweep", "churn.csv", "--trials", 4)
+    assert (status["state"], status["damage"], result["unfit"]) == ("complete", [], 0)
+    assert_mirrored(project, project.uri, "churn")
 
 
 def test_a_migration_cut_short_at_any_write_loses_nothing(tmp_path, monkeypatch):

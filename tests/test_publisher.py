@@ -1,11 +1,13 @@
 """The publisher, from made-up records to a real MLflow database."""
 
+import sqlite3
 from contextlib import closing
 
 from msgspec.structs import replace
 
 from mnist_exp.store.folders import Store
 from mnist_exp.store.recorder import Recorder
+from mnist_exp.tracking.mirror import Mirror
 from mnist_exp.tracking.publisher import Publisher
 from mnist_exp.tracking.target import Target
 from tests.records import history_of, load, run_of
@@ -60,3 +62,23 @@ def test_mlflow_follows_the_record_and_sending_again_adds_nothing(tmp_path):
     ]
     view = mlflow.get_experiment_by_name("direct").tags["mlflow.sharedViewState.leaderboard"]
     assert '"orderByAsc": true' in view
+
+
+def test_runs_that_go_in_together_are_what_mlflows_client_would_write(tmp_path):
+    runs = [run_of(0, CONFIG, 0.9), run_of(1, CONFIG, None)]
+    runs.append(replace(run_of(2, CONFIG, 0.5), state="running", ended=None, outcome=None))
+    sweep, found = history_of(SPEC, runs).sweep, []
+    for store, is_direct in (("direct", True), ("client", False)):
+        mirror = Mirror(Target(tmp_path / store), sweep)
+        mirror.parent(sweep)
+        while is_direct and mirror.send_runs(sweep, runs) < len(runs):
+            pass
+        for run in runs:
+            mirror._send_run(sweep, run)
+        with closing(sqlite3.connect(tmp_path / store / "mlflow.db")) as database:
+            text = "\n".join(line for line in database.iterdump() if '"experiments"' not in line)
+        for uid, entry in mirror.entries.items():
+            text = text.replace(entry.run_id, uid)
+        files = sorted(path.name for path in (tmp_path / store).glob("artifacts/*/*/*/*"))
+        found.append((sorted(text.replace(f"/{store}/", "/").splitlines()), files))
+    assert found[0] == found[1] and len(found[0][1]) == 6

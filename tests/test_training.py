@@ -11,9 +11,10 @@ from hypothesis import strategies as st
 
 from mnist_exp import InputError, machine
 from mnist_exp.portable import serving
-from mnist_exp.trainers.dense import randomness
+from mnist_exp.trainers.dense import randomness, views
 from mnist_exp.trainers.dense.network import Network
 from mnist_exp.trainers.dense.training import Training
+from mnist_exp.trainers.learning import weights_after
 from mnist_exp.trainers.plan import Plan
 from mnist_exp.trainers.protocol import Leg
 from tests.inline import setup_of
@@ -197,7 +198,7 @@ def test_each_member_of_a_stack_trains_as_it_would_alone(params):
         alone = Training(data, stack.config, 1, plan, [rows])
         first = replace(alone.first_state(), weights=firsts[fold])
         alone.first_state = lambda first=first: first
-        for part, weights in alone.weights_after(plan.steps).items():
+        for part, weights in weights_after(alone, plan.steps).items():
             np.testing.assert_allclose(trained[part], weights, atol=2e-5)
     assert np.mean(stack.report.outcome.fold_scores) == pytest.approx(
         stack.report.outcome.score, abs=0.01
@@ -298,7 +299,7 @@ def exported_and_trained_predictions(trial):
         trial.trainer.save(trial.config, trial.state),
         trial.report.outcome.calibration,
     )
-    network = trial.trainer.keras_model(trial.config, saved, trial.data.inputs, calibration)
+    network = views.keras_model(trial.config, saved, trial.data.inputs, calibration)
     exported = serving.run_network(network, trial.data.x[trial.data.splits.test])
     return exported, trial.trainer.test_predictions(trial.config, saved, calibration)
 

@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from benchmarks.peers import own_models
+
 Config = dict[str, Any]
 
 
@@ -36,16 +38,21 @@ def suggest(trial: Any, job: dict[str, Any]) -> Config:
     }
 
 
-def build(config: Config, inputs: int, classes: int, **compile_options: Any) -> Any:
+def build(
+    config: Config, inputs: int, classes: int, own: str | None = None, **compile_options: Any
+) -> Any:
     import keras
 
     def dense(width: int, activation: str | None = None) -> Any:
         first = keras.initializers.TruncatedNormal(stddev=config["init_stddev"])
         return keras.layers.Dense(width, activation, kernel_initializer=first)
 
-    hidden = [dense(width, config["activation"]) for width in config["hidden_sizes"]]
-    model = keras.Sequential([keras.Input((inputs,)), *hidden, dense(classes)])
-    is_mse = config["loss"] == "mse"
+    if own:
+        model = getattr(own_models, own)(config, (inputs,), classes)
+    else:
+        hidden = [dense(width, config["activation"]) for width in config["hidden_sizes"]]
+        model = keras.Sequential([keras.Input((inputs,)), *hidden, dense(classes)])
+    is_mse = config.get("loss") == "mse"
     loss = keras.losses.MeanSquaredError() if is_mse else keras.losses.CategoricalCrossentropy(True)
     model.compile(keras.optimizers.Adam(config["learning_rate"]), loss, **compile_options)
     return model

@@ -22,7 +22,7 @@ def main() -> None:
             "loss": hp.Choice("loss", ["cross_entropy", "mse"]),
         }
         options = {"metrics": ["accuracy"], "steps_per_execution": 64}
-        return common.build(config, x.shape[1], y.shape[1], **options)
+        return common.build(config, x.shape[1], y.shape[1], None, **options)
 
     def on_epoch_end(epoch: int, logs: dict[str, float]) -> None:
         common.note_epoch(logs["val_accuracy"])

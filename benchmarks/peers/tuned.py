@@ -62,7 +62,10 @@ def work(job: dict[str, Any], index: int, experiment: str, started: Any) -> None
         run = client.create_run(experiment).info.run_id
         keras.backend.clear_session(free_memory=False)
         options = {"steps_per_execution": steps, "jit_compile": False}
-        model, validate = common.build(config, x.shape[1], y.shape[1], **options), Validate(trial)
+        model, validate = (
+            common.build(config, x.shape[1], y.shape[1], job.get("model"), **options),
+            Validate(trial),
+        )
         model.fit(
             batches,
             epochs=job["epochs"],

@@ -17,6 +17,7 @@ from mnist_exp.spec.document import dump
 from mnist_exp.spec.params import Config, as_config
 from mnist_exp.spec.space import Axis, Space
 from mnist_exp.spec.sweep import badness
+from mnist_exp.trainers.dense.trainer import DenseTrainer
 from mnist_exp.trainers.protocol import Leg, Trainer
 from mnist_exp.trainers.reports import LegReport
 from mnist_exp.workers.local import LocalWorkers
@@ -61,13 +62,15 @@ def _curve(setup: Setup, config: Config, report: LegReport) -> Curve:
         values = [point.values[name] for point in report.points]
         return [float(f"{v:.5g}") for v in np.interp(np.array(SHARES) * steps[-1], steps, values)]
 
-    names = setup.trainer.metric.name, setup.data.task.smooth.name
+    assert setup.data is not None
+    names = str(setup.spec.metric), setup.data.task.smooth.name
     return Curve(dict(config), series(names[0]), series(names[1]), report.outcome.score)
 
 
 def record(name: str, scratch: Path) -> None:
     setup = set_up(Request.of(problems.sweep_file(PROBLEMS[name], scratch), None, {}))
     space, data, trainer = setup.spec.space, setup.data, setup.trainer
+    assert data is not None and isinstance(trainer, DenseTrainer)
     rng = np.random.default_rng(0)
     errors: list[float] = []
     with LocalWorkers(machine.usable_cores(), trainer.environment) as workers:

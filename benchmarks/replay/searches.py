@@ -19,10 +19,12 @@ from mnist_exp.search.study import suggest
 from mnist_exp.spec import loader
 from mnist_exp.spec.params import Config
 from mnist_exp.spec.space import Space
+from mnist_exp.spec.sweep import DENSE
 from mnist_exp.store.recorder import Recorder
 from mnist_exp.store.records import DataFacts, Run, Sweep
-from mnist_exp.trainers.catalogue import DENSE, PARAMS
+from mnist_exp.trainers.catalogue import PARAMS
 from mnist_exp.trainers.dense import sizing
+from mnist_exp.trainers.dense.trainer import DenseTrainer
 from mnist_exp.trainers.plan import Plan
 from mnist_exp.trainers.protocol import Leg
 from mnist_exp.trainers.reports import LegReport, Outcome, Point
@@ -52,6 +54,7 @@ class _Replay:
     """Stands in for both the trainer and its workers. A run's state is its step."""
 
     keeps_order = True
+    environment = DenseTrainer.environment
 
     def __init__(self, surrogate: Surrogate, trace: Trace) -> None:
         self.surrogate, self.trace = surrogate, trace
@@ -109,7 +112,7 @@ class _Search(Search):
 
 
 def ours(surrogate: Surrogate, trials: int, seed: int) -> Trace:
-    spec = loader.load({"trials": trials, "seed": seed, "confirm": False}, PARAMS[DENSE])
+    spec = loader.load({"trials": trials, "seed": seed, "confirm": False}, PARAMS)
     metric = surrogate.metric
     spec = replace(spec, space=surrogate.space, metric=metric.name)
     data = DataFacts({}, "", {}, Inputs(task="classification", classes=[]))

@@ -15,8 +15,9 @@ from mnist_exp.arrays import Array
 from mnist_exp.spec.params import Config, as_config
 from mnist_exp.spec.ranges import Choices
 from mnist_exp.spec.space import Space, parse_space
+from mnist_exp.spec.sweep import DENSE
 from mnist_exp.tasks.catalogue import METRICS
-from mnist_exp.trainers.catalogue import DENSE, PARAMS
+from mnist_exp.trainers.catalogue import PARAMS
 from mnist_exp.trainers.dense.sizing import Shape
 
 CANDIDATES = 5000  # among which the best that the space holds is looked for

@@ -11,7 +11,7 @@ from mnist_exp.cli import options as o
 from mnist_exp.errors import TrackingError
 
 app = typer.Typer(
-    help="Sweep a dense network with Optuna, log every trial to MLflow, export the winner.",
+    help="Tune a network or any function, log every trial to MLflow, and export the winner.",
     no_args_is_help=True,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,  # they print local variables, and so passwords
@@ -57,6 +57,9 @@ def sweep(
     label: o.Label = None,
     settings: o.Set = None,
     scheduler: o.Scheduler = None,
+    accept_code_change: Annotated[
+        bool, typer.Option("--accept-code-change", help="Go on although your code was edited.")
+    ] = False,
     dry_run: o.DryRun = False,
     store: o.Store = None,
     tracking_uri: o.TrackingUri = None,
@@ -67,7 +70,9 @@ def sweep(
 
     changes = o.overrides(settings, label, name=name, trials=trials, timeout=timeout)
     where = {"store": store, "tracking_uri": tracking_uri, "scheduler": scheduler}
-    request = Request.of(file, data, changes, workers=workers, **where)
+    request = Request.of(
+        file, data, changes, workers=workers, accept_code_change=accept_code_change, **where
+    )
 
     from mnist_exp.cli import live, text
     from mnist_exp.commands import sweeping
@@ -125,7 +130,7 @@ def train(
     trained = training.run(request, seeds, test, output, live.progress())
     _result(as_json, trained.summary, text.trained(trained.summary))
     if output and trained.history.result:
-        _note(f"The model is in {output}.")
+        _note(f"The result is in {output}.")
     return training.raise_any_failure(trained)
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mnist_exp.spec.params import brief, describe
+from mnist_exp.spec.sweep import OBJECTIVE
 from mnist_exp.store.history import REMEDY
 from mnist_exp.store.records import test_name
 from mnist_exp.store.summary import Best, Summary
@@ -78,6 +79,8 @@ def _best(summary: Summary) -> list[str]:
     names = [name for name in summary.swept or best.params if name in best.params]
     others = [name for name in ALSO_SHOWN if name in best.scores and name != summary.metric]
     rows = [[f"validation {metric_words(summary.metric)}", show_score(best.score)]]
+    if summary.task == OBJECTIVE:
+        others, rows = [], [[summary.metric, show_score(best.score)]]
     if best.validation_count and best.standard_error is not None:
         error = f"standard error {show_score(best.standard_error)}"
         rows[0][1] += f"  ({plural(best.validation_count, 'row')}; {error})"
@@ -117,9 +120,9 @@ def closing(summary: Summary, target: Target, store: Path | None) -> str:
         lines += ["", f"Columns that matter most: {', '.join(columns[:5])}"]
     where = f" --store {shlex.quote(str(store))}" if store else ""
     name = ("-- " if summary.name.startswith("-") else "") + shlex.quote(summary.name)
-    steps = []
+    steps, kept = [], "code" if summary.task == OBJECTIVE else "model"
     if summary.state == "complete":
-        steps.append([f"mnist-exp export -o best{where} {name}", "# config, model and report"])
+        steps.append([f"mnist-exp export -o best{where} {name}", f"# config, {kept} and report"])
     if not target.address:
         steps.append([f"mnist-exp ui{where} {name}", "# every trial, in MLflow"])
     lines += ["", "Next", *table(steps)] if steps else []
@@ -145,9 +148,15 @@ def trained(summary: "TrainSummary") -> str:
 
 def dry_run(plan: dict[str, Any]) -> str:
     lines = ["The file, as it was read", *(f"  {line}" for line in plan["file"].splitlines())]
+    configs = [describe(config, plan["swept"] or list(config)) for config in plan["configs"]]
+    lines += _data(plan) if "split" in plan else plan["notes"]
+    return "\n".join([*lines, "", "First configs", *(f"  {each}" for each in configs)])
+
+
+def _data(plan: dict[str, Any]) -> list[str]:
     shape = f"images of {' x '.join(map(str, plan['image']))}, " if plan["image"] else ""
     constant = f" ({plan['constant_inputs']:,} never vary)" if plan["constant_inputs"] else ""
-    lines += ["", f"Data for {plan['task']}: {shape}{plural(plan['inputs'], 'input')}{constant}"]
+    lines = ["", f"Data for {plan['task']}: {shape}{plural(plan['inputs'], 'input')}{constant}"]
     lines += [f"  {note}" for note in (*plan["notes"], *_warnings(plan["warnings"]))]
     if columns := list(plan["columns"].items()):
         lines += ["", "Columns", *table(columns[:COLUMNS_SHOWN])]
@@ -159,8 +168,5 @@ def dry_run(plan: dict[str, Any]) -> str:
         "",
         "Split" if plan["folds"] == 1 else f"Split, in the first of {plan['folds']} folds",
         *table(split),
-        "",
-        "First configs",
     ]
-    lines += [f"  {describe(config, plan['swept'] or list(config))}" for config in plan["configs"]]
-    return "\n".join(lines)
+    return lines

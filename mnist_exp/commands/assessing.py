@@ -14,9 +14,11 @@ LARGEST_PICTURE = 128 * 128 * 3
 FEW_ROWS = 30
 
 
-def scores(data: Dataset, predicted: Predicted) -> dict[str, float]:
+def scores(data: Dataset, ranking: Metric, predicted: Predicted) -> dict[str, float]:
     y = data.y[data.splits.test]
-    return {metric.test_name: metric.value(predicted, y) for metric in data.task.metrics}
+    return {
+        metric.test_name: metric.value(predicted, y) for metric in (*data.task.metrics, ranking)
+    }
 
 
 def assess(

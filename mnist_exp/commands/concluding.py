@@ -1,11 +1,15 @@
 """Turn a winner into the result: its predictor, its meeting with the test set, and the report."""
 
+import dataclasses
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
+from typing import cast
 
 from msgspec.structs import replace
 
+from mnist_exp.arrays import Array
 from mnist_exp.commands import assessing, importance
 from mnist_exp.commands.baseline import LinearBaseline
 from mnist_exp.commands.setup import Setup
@@ -18,7 +22,9 @@ from mnist_exp.store.folders import MODEL, REPORT
 from mnist_exp.store.history import History
 from mnist_exp.store.records import Assessment, Result, Run, weights_key
 from mnist_exp.tasks import thresholds
+from mnist_exp.tasks.metrics import Predicted
 from mnist_exp.trainers import exporting
+from mnist_exp.trainers.protocol import ModelTrainer
 
 
 @dataclass(frozen=True)
@@ -29,19 +35,53 @@ class _Model:
 
 
 class Conclusion:
-    def __init__(
-        self, setup: Setup, runner: Runner, test: bool, note: Callable[[str], None]
-    ) -> None:
-        self.spec, self.data = setup.spec, setup.data
-        self.runner, self.record, self.trainer = runner, runner.record, runner.trainer
-        self.note = note
+    """For an objective, whose result is its best config and the report."""
+
+    def __init__(self, runner: Runner, note: Callable[[str], None]) -> None:
+        self.runner, self.record, self.note = runner, runner.record, note
         self.artist = Artist()
-        self.linear = LinearBaseline(self.data) if test and len(self.data.splits.test) else None
-        self.warnings: list[str] = []
 
     def warm_up(self) -> None:
         """Start what does not depend on the winner."""
         self.artist.start()
+
+    def close(self) -> None:
+        self.artist.close()
+
+    def publish(self, winner: Winner) -> None:
+        runs = [self.record.runs[key] for key in winner.runs]
+        self._publish(Result(runs, winner.finalists, None, self.record.sweep.origin), {}, None)
+
+    def report_failure(self) -> None:
+        """With no winner, the report tells what to try next. An earlier result keeps its own."""
+        history = self.record.snapshot()
+        if history.result is None and (drawing := self.artist.draw(history, None, self.note)):
+            write_atomically(self.record.folder.path / REPORT, drawing.page)
+
+    def _publish(self, result: Result, files: dict[str, bytes], saved: bytes | None) -> None:
+        history = History(self.record.sweep, self.record.runs, result)
+        if drawing := self.artist.draw(history, saved, self.note):
+            result = replace(result, importance=drawing.importance)
+            files[REPORT] = drawing.page
+        self.record.publish(result, files)
+
+
+class ModelConclusion(Conclusion):
+    def __init__(
+        self, setup: Setup, runner: Runner, test: bool, note: Callable[[str], None]
+    ) -> None:
+        super().__init__(runner, note)
+        assert setup.data is not None
+        self.spec, self.data = setup.spec, setup.data
+        self.trainer = cast(ModelTrainer, runner.trainer)
+        self.metric = self.trainer.metric
+        if self.metric.is_own:
+            self.metric = dataclasses.replace(self.metric, value=partial(runner.call, _value))
+        self.linear = LinearBaseline(self.data) if test and len(self.data.splits.test) else None
+        self.warnings: list[str] = []
+
+    def warm_up(self) -> None:
+        super().warm_up()
         if self.linear:
             self.linear.start()
 
@@ -58,8 +98,7 @@ class Conclusion:
         calibration, decision = run.outcome.calibration, self._decision(run, saved)
         model = self._refit(run) if self.spec.refit else None
         model = model or _Model(saved, run.outcome.weights_hash, is_refit=False)
-        parts = sweep.trainer, run.config, model.saved, self.data.inputs, calibration
-        file = self.runner.call(exporting.keras_file, *parts)
+        file = self.runner.call(type(self.trainer).keras_file, run.config, model.saved, calibration)
         predictor = Predictor.of(self.data.inputs, calibration, decision, model.weights_hash, file)
         assessment = self._test(winner, file, decision, model.is_refit) if self.linear else None
         result = Result(
@@ -74,17 +113,7 @@ class Conclusion:
             settings=self.spec.model_settings(),
             warnings=self.warnings,
         )
-        files = {MODEL: file}
-        if drawing := self.artist.draw(History(sweep, record.runs, result), model.saved, self.note):
-            result = replace(result, importance=drawing.importance)
-            files[REPORT] = drawing.page
-        record.publish(result, files)
-
-    def report_failure(self) -> None:
-        """With no winner, the report tells what to try next. An earlier result keeps its own."""
-        history = self.record.snapshot()
-        if history.result is None and (drawing := self.artist.draw(history, None, self.note)):
-            write_atomically(self.record.folder.path / REPORT, drawing.page)
+        self._publish(result, {MODEL: file}, model.saved)
 
     def _decision(self, run: Run, saved: bytes) -> Decision:
         assert run.outcome is not None
@@ -116,17 +145,19 @@ class Conclusion:
     def _test(self, winner: Winner, file: bytes, decision: Decision, is_refit: bool) -> Assessment:
         """The winner, and nothing else, meets the test set. Its model does so as it is exported."""
         assert self.linear is not None
-        data, record, metric = self.data, self.record, self.trainer.metric
+        data, record, metric = self.data, self.record, self.metric
         values = self.runner.call(exporting.keras_predictions, file, data.x[data.splits.test])
         predicted = data.task.decided(values, decision)
-        run = record.save(record.runs[winner.runs[0]], test=assessing.scores(data, predicted))
+        run = record.save(
+            record.runs[winner.runs[0]], test=assessing.scores(data, metric, predicted)
+        )
         for key in () if is_refit else winner.runs[1:]:  # they show what the seed does
             saved, other = self.runner.saved_model(key), record.runs[key]
             assert other.outcome is not None
             job = type(self.trainer).test_predictions
             values = self.runner.call(job, other.config, saved, other.outcome.calibration)
             rule = decision if self.spec.threshold else other.outcome.decision
-            record.save(other, test=assessing.scores(data, data.task.decided(values, rule)))
+            record.save(other, test=assessing.scores(data, metric, data.task.decided(values, rule)))
         assessment = assessing.assess(
             data, metric, predicted, self.linear.predicted(metric, self.note)
         )
@@ -142,3 +173,7 @@ class Conclusion:
                 "steered your edits, this one is too hopeful."
             )
         return tested
+
+
+def _value(trainer: ModelTrainer, predicted: Predicted, y: Array) -> float:
+    return trainer.metric.value(predicted, y)

@@ -10,23 +10,40 @@ from msgspec.structs import replace
 from mnist_exp import seeds
 from mnist_exp.commands.setup import changed_settings
 from mnist_exp.errors import InputError
-from mnist_exp.portable.predictor import Inputs
-from mnist_exp.spec.sweep import Spec
+from mnist_exp.spec import code
+from mnist_exp.spec.sweep import DENSE, KERAS, OBJECTIVE, Spec
 from mnist_exp.store.folders import SweepFolder
 from mnist_exp.store.loading import Contents
 from mnist_exp.store.recorder import Recorder
-from mnist_exp.store.records import Run, Sweep
+from mnist_exp.store.records import DataFacts, Run, Sweep
 from mnist_exp.tasks.metrics import AVERAGE_PRECISION, F1
 
+TRAINED = {DENSE: "the built-in network", KERAS: "a `model`", OBJECTIVE: "an `objective`"}
 
-def basis(digest: str, inputs: Inputs, metric: str) -> str:
+
+def basis(data: DataFacts | None, metric: str) -> str:
     """A hash of all that must stay the same for scores to compare, and weights to apply."""
-    facts = [digest, inputs.classes, inputs.columns, inputs.constant, inputs.positive, metric]
+    facts: list[object] = [metric]
+    if data:
+        inputs = data.inputs
+        facts = [
+            data.digest,
+            inputs.classes,
+            inputs.columns,
+            inputs.constant,
+            inputs.positive,
+            metric,
+        ]
     return hashlib.sha256(msgspec.json.encode(facts)).hexdigest()[:16]
 
 
 def take_up(
-    folder: SweepFolder, stored: Contents, new: Sweep, spec: Spec, note: Callable[[str], None]
+    folder: SweepFolder,
+    stored: Contents,
+    new: Sweep,
+    spec: Spec,
+    note: Callable[[str], None],
+    accept_code_change: bool,
 ) -> Recorder:
     """The record as it stands for this call. Nothing is written yet."""
     old = stored.sweep
@@ -37,10 +54,20 @@ def take_up(
             f"`{new.name}` cannot go on, because its scores would not compare: {difference}. "
             "Change it back, or start a new sweep with --name."
         )
+    is_edited = bool(old and old.code and new.code and not code.is_same(old.code, new.code))
+    if is_edited and not accept_code_change and any(run.curve for run in stored.runs.values()):
+        raise InputError(
+            f"`{new.name}` cannot go on, because its scores would not compare: its code changed. "
+            "Change it back, or start a new sweep with --name. If the change moves no score, "
+            "pass --accept-code-change."
+        )
     runs = {
         key: replace(run, params=dict(spec.space.filled(run.config)))
         for key, run in (stored.runs | _recovered(stored, spec)).items()
     }
+    for key, run in runs.items() if is_edited else ():
+        if run.state == "failed":  # the edit may have mended it
+            runs[key] = replace(run, state="interrupted", ended=None)
     trials = [run for run in runs.values() if run.kind == "trial"]
     unfit = sorted(run.trial for run in trials if spec.space.locate(run.config) is None)
     sweep = replace(
@@ -96,11 +123,28 @@ def _difference_in_runs(stored: Contents, new: Sweep) -> str | None:
     )
 
 
+def _ranking(sweep: Sweep, other: Sweep) -> str:
+    return f"to {sweep.goal} {sweep.metric}" if sweep.metric == other.metric else sweep.metric
+
+
 def _difference(old: Sweep, new: Sweep) -> str | None:
-    was, now = old.data.inputs, new.data.inputs
-    if old.data.digest != new.data.digest:
-        changes = changed_settings(old.data.source, new.data.source).values()
-        hashes = f"its content had hash {old.data.digest[:8]}, now {new.data.digest[:8]}"
+    if old.trainer != new.trainer:
+        return f"it trained {TRAINED[old.trainer]}, and would now train {TRAINED[new.trainer]}"
+    if difference := _difference_in_data(old.data, new.data) if old.data and new.data else None:
+        return difference
+    if old.metric != new.metric or old.goal != new.goal:
+        return f"the metric was {_ranking(old, new)} and is now {_ranking(new, old)}"
+    positives = {each.data.inputs.positive for each in (old, new) if each.data}
+    if new.metric in (F1.name, AVERAGE_PRECISION.name) and len(positives) > 1:
+        return f"{new.metric} was of the other class (`data.positive`)"
+    return None
+
+
+def _difference_in_data(old: DataFacts, new: DataFacts) -> str | None:
+    was, now = old.inputs, new.inputs
+    if old.digest != new.digest:
+        changes = changed_settings(old.source, new.source).values()
+        hashes = f"its content had hash {old.digest[:8]}, now {new.digest[:8]}"
         return f"the data or its split changed ({'; '.join(changes) or hashes})"
     if was.classes != now.classes:
         before, after = next(p for p in zip(was.classes, now.classes, strict=True) if p[0] != p[1])
@@ -109,8 +153,4 @@ def _difference(old: Sweep, new: Sweep) -> str | None:
         return "the table's columns have other names or values"
     if (was.size, was.image) != (now.size, now.image) or was.constant not in (None, now.constant):
         return "the inputs that never vary have moved, or the examples have another shape"
-    if old.metric != new.metric:
-        return f"the metric was {old.metric} and is now {new.metric}"
-    if new.metric in (F1.name, AVERAGE_PRECISION.name) and was.positive != now.positive:
-        return f"{new.metric} was of the other class (`data.positive`)"
     return None

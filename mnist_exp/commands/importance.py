@@ -7,7 +7,7 @@ from mnist_exp.search.runner import Runner
 from mnist_exp.spec.params import Config
 from mnist_exp.store.records import Run
 from mnist_exp.tasks.protocol import Task
-from mnist_exp.trainers.protocol import Trainer
+from mnist_exp.trainers.protocol import ModelTrainer
 
 MOST_SECONDS = 20  # by the cost model; past it, as with thousands of columns, it is left out
 
@@ -25,7 +25,7 @@ def of_columns(data: Dataset, run: Run, saved: bytes, runner: Runner) -> dict[st
 
 
 def _losses(
-    trainer: Trainer,
+    trainer: ModelTrainer,
     model: tuple[Config, bytes, Calibration],
     task: Task,
     y: Array,

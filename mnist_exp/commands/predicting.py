@@ -12,8 +12,9 @@ from mnist_exp.arrays import Array
 from mnist_exp.data import unlabelled
 from mnist_exp.exports import opening, tables
 from mnist_exp.portable import serving
+from mnist_exp.spec.sweep import DENSE
 from mnist_exp.trainers import exporting
-from mnist_exp.trainers.catalogue import DENSE, trainer_type
+from mnist_exp.trainers.catalogue import environment
 from mnist_exp.workers.local import LocalWorkers
 
 DIGITS = {"float32": 6, "float64": 12}  # that are shown
@@ -49,7 +50,7 @@ class ExportedModel:
 
     def __init__(self, folder: Path) -> None:
         self.predictor, self._model = opening.read(folder)
-        self._workers = LocalWorkers(1, trainer_type(DENSE).environment)
+        self._workers = LocalWorkers(1, environment(DENSE))
 
     def predict(self, x: Any, force: bool = False) -> Predictions:
         """`x` is a frame, an array, a path, or a list of paths."""

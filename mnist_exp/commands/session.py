@@ -2,19 +2,20 @@
 
 import getpass
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
-from typing import Literal
+from functools import partial
+from typing import Any, Literal
 
 from msgspec.structs import replace
 
 from mnist_exp import machine
 from mnist_exp.commands import continuing
-from mnist_exp.commands.concluding import Conclusion
+from mnist_exp.commands.concluding import Conclusion, ModelConclusion
 from mnist_exp.commands.request import Request
 from mnist_exp.commands.setup import Setup, set_up
-from mnist_exp.errors import Error, InputError, TrackingError
+from mnist_exp.errors import Error, InputError, TrackingError, WorkerLost
 from mnist_exp.progress import Progress
 from mnist_exp.search.coordinator import Strategy, coordinate
 from mnist_exp.search.deadline import Deadline
@@ -27,9 +28,9 @@ from mnist_exp.store.records import DataFacts, Sweep
 from mnist_exp.store.summary import Summary, summarise
 from mnist_exp.tracking.publisher import Publisher
 from mnist_exp.tracking.target import Target, runs_link
-from mnist_exp.trainers.catalogue import trainer_type
+from mnist_exp.trainers.catalogue import environment
 from mnist_exp.workers.local import LocalWorkers
-from mnist_exp.workers.protocol import Workers
+from mnist_exp.workers.protocol import Workers, result_of
 
 Kind = Literal["sweep", "train"]
 WARM_UP_SECONDS = 15  # before a deadline
@@ -49,7 +50,10 @@ class Session:
 
     def run(self, strategy: Strategy, test: bool = True) -> bool:
         """Train, and publish the winner. Returns whether there is one."""
-        with closing(Conclusion(self.setup, self.runner, test, self.progress.note)) as conclusion:
+        conclusion = Conclusion(self.runner, self.progress.note)
+        if self.setup.data:
+            conclusion = ModelConclusion(self.setup, self.runner, test, self.progress.note)
+        with closing(conclusion):
             # Its imports would slow the first trials, and fill the idle cores beside the last.
             self.record.listeners.append(
                 lambda run: conclusion.warm_up() if self._is_late() else None
@@ -94,33 +98,38 @@ def open_session(request: Request, kind: Kind, progress: Progress) -> Iterator[S
     progress.note(f"{'Sweep' if kind == 'sweep' else 'Training'} `{name}` logs to {target}")
     with ExitStack() as stack:
         # Both import their libraries while the data is read.
-        workers = stack.enter_context(closing(_start_workers(request)))
+        workers = stack.enter_context(closing(start_workers(request)))
         publisher = stack.enter_context(closing(Publisher(target, progress.note)))
-        with progress.waiting("Still reading the data"):
-            setup = set_up(request, earlier_sweep(folder))
+        with progress.waiting("Still loading" if request.spec.code else "Still reading the data"):
+            setup = set_up(request, earlier_sweep(folder), partial(in_worker, workers))
         for note in (*setup.notes, *(f"Warning: {each}" for each in setup.warnings)):
             progress.note(note)
+        if setup.most_workers and request.workers is None:
+            workers.use_at_most(setup.most_workers)
         workers.share(setup.trainer)
 
         stack.enter_context(folder.claim(name))
         stored = loading.load(folder)
         uid = folder.uid(stored.sweep.uid if stored.sweep else None)
-        sweep = _describe(kind, uid, request.trainer, setup, workers)
-        record = continuing.take_up(folder, stored, sweep, setup.spec, progress.note)
+        sweep = _describe(kind, uid, setup, workers)
+        record = continuing.take_up(
+            folder, stored, sweep, setup.spec, progress.note, request.accept_code_change
+        )
         publisher.connect(record, stored.runs)
         if target.is_server:
             link = runs_link(target.address, publisher.links.experiment_id, ranked=kind == "sweep")
             progress.note(f"Watch it at {link}")
 
         store.create()
-        write_atomically(folder.path / SPLITS, setup.data.splits.to_bytes())
+        if setup.data:
+            write_atomically(folder.path / SPLITS, setup.data.splits.to_bytes())
         continuing.write_back(record, stored)
         publisher.follow(record)
         if request.scheduler is not None:  # a late decision idles a cluster; late logging does not
             publisher.lower_priority()
         end = setup.spec.timeout and request.made + setup.spec.timeout
         stack.enter_context(closing(progress)).follow(record, end)
-        runner = Runner(record, setup.trainer, workers)
+        runner = Runner(record, setup.trainer, workers, setup.spec.trial_timeout)
         try:
             yield Session(setup, record, runner, publisher, progress, end)
             workers.close()
@@ -132,7 +141,7 @@ def open_session(request: Request, kind: Kind, progress: Progress) -> Iterator[S
             raise
 
 
-def _start_workers(request: Request) -> Workers:
+def start_workers(request: Request) -> Workers:
     if request.scheduler is not None:
         try:
             from mnist_exp.workers.cluster import ClusterWorkers
@@ -141,16 +150,27 @@ def _start_workers(request: Request) -> Workers:
                 "--scheduler needs Dask, the extra `mnist-exp[dask]`. In a checkout, run: "
                 'pip install ".[dask]"'
             ) from None
-        return ClusterWorkers(request.scheduler)
+        return ClusterWorkers(request.scheduler, environment(request.spec.trainer))
     if request.workers is not None and not 1 <= request.workers <= 1024:
         raise InputError(f"--workers must be from 1 to 1,024, found {request.workers}.")
-    environment = trainer_type(request.trainer).environment
-    return LocalWorkers(request.workers or machine.usable_cores(), environment)
+    count = request.workers or machine.usable_cores()
+    return LocalWorkers(count, environment(request.spec.trainer))
 
 
-def _describe(kind: Kind, uid: str, trainer: str, setup: Setup, workers: Workers) -> Sweep:
-    spec, data, metric = setup.spec, setup.data, setup.trainer.metric
-    sizes = {name: len(rows) for name, rows in data.splits.parts().items()}
+def in_worker(workers: Workers, job: Callable[..., Any], *args: Any) -> Any:
+    try:
+        return result_of(workers, lambda: workers.submit(job, *args))
+    except WorkerLost:
+        raise InputError(
+            "Your code ends its process as it loads. Run its file to see why."
+        ) from None
+
+
+def _describe(kind: Kind, uid: str, setup: Setup, workers: Workers) -> Sweep:
+    spec, data, facts = setup.spec, setup.data, None
+    if data:
+        sizes = {name: len(rows) for name, rows in data.splits.parts().items()}
+        facts = DataFacts(spec.data.plain(), data.digest, sizes, data.inputs)
     origin = {"user": "", "git_commit": machine.git_commit(), **machine.versions()}
     with suppress(KeyError, OSError):  # a container's user may have no name
         origin["user"] = getpass.getuser()
@@ -160,14 +180,15 @@ def _describe(kind: Kind, uid: str, trainer: str, setup: Setup, workers: Workers
         uid=uid,
         started=time.time(),
         file=spec.as_yaml(),
-        trainer=trainer,
+        trainer=spec.trainer,
         trials=spec.trials,
-        metric=metric.name,
-        goal=metric.goal,
+        metric=str(spec.metric),
+        goal=setup.goal,
         swept=spec.space.swept,
         defaults=dict(spec.space.defaults),
-        data=DataFacts(spec.data.plain(), data.digest, sizes, data.inputs),
-        basis=continuing.basis(data.digest, data.inputs, metric.name),
+        data=facts,
+        code=spec.code and replace(spec.code, pickled=b""),
+        basis=continuing.basis(facts, str(spec.metric)),
         origin=origin | workers.platform(),
         warnings=setup.warnings,
     )

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from mnist_exp.commands import starting
+from mnist_exp.commands import own_code, starting
 from mnist_exp.commands.request import Request
 from mnist_exp.data.dataset import Dataset
 from mnist_exp.data.prepare import Began, Prepared, prepare
@@ -14,15 +14,19 @@ from mnist_exp.spec import ranges
 from mnist_exp.spec.params import Derived
 from mnist_exp.spec.rules import Word
 from mnist_exp.spec.space import Space
-from mnist_exp.spec.sweep import DataSpec, Spec
+from mnist_exp.spec.sweep import OBJECTIVE, DataSpec, Goal, Spec
 from mnist_exp.store.folders import SPLITS, SweepFolder
 from mnist_exp.store.records import Sweep
 from mnist_exp.tasks.catalogue import METRICS
 from mnist_exp.tasks.metrics import Metric
 from mnist_exp.tasks.protocol import Task
-from mnist_exp.trainers.catalogue import trainer_type
+from mnist_exp.text import plural
+from mnist_exp.trainers import scaling
+from mnist_exp.trainers.dense.trainer import DenseTrainer
+from mnist_exp.trainers.keras_model.trainer import KerasTrainer
 from mnist_exp.trainers.protocol import Trainer
 
+WORKERS_PER_GPU = 2  # one computes while the other builds or measures
 # Where the file is silent on these, a continued sweep keeps what it began with.
 SETTLED = (
     "label",
@@ -40,20 +44,35 @@ SETTLED = (
 @dataclass(frozen=True)
 class Setup:
     spec: Spec  # with nothing left open
-    data: Dataset
+    data: Dataset | None  # None for an objective
     trainer: Trainer
     notes: list[str]
     warnings: list[str]
     columns: dict[str, str]  # how each column of a table was read
+    goal: Goal
+    most_workers: int | None = None
 
 
-def set_up(request: Request, earlier: tuple[Sweep, SweepFolder] | None = None) -> Setup:
+def set_up(
+    request: Request,
+    earlier: tuple[Sweep, SweepFolder] | None = None,
+    in_worker: own_code.InWorker | None = None,
+) -> Setup:
+    """`in_worker` is needed where the request has code of the user's."""
     spec, sweep = request.spec, earlier[0] if earlier else None
-    if spec.metric:
+    if spec.trainer == OBJECTIVE:
+        assert in_worker is not None
+        spec, objective, notes = own_code.objective(spec, in_worker)
+        return Setup(spec, None, objective, notes, [], {}, objective.goal)
+    if sweep and not sweep.data:
+        raise InputError(f"`{spec.name}` is a sweep of an objective. Choose another --name.")
+    if spec.metric and not spec.code:
         Word(tuple(METRICS)).read(spec.node("metric"))
     if request.without_file is not None and sweep:
         spec = request.with_file(sweep.file)
     settings, began = _as_it_began(spec.data, *earlier) if earlier else (spec.data, None)
+    if spec.code and settings.folds is None:  # they cost far more than for the built-in network
+        settings = replace(settings, folds=1)
     prepared = prepare(settings, request.arrays, began)
     if request.without_file is not None and not sweep:
         suggestion = starting.suggest(settings, prepared)
@@ -64,28 +83,50 @@ def set_up(request: Request, earlier: tuple[Sweep, SweepFolder] | None = None) -
     if not earlier and (exported := _as_exported(spec, prepared, request.arrays)):
         prepared = exported
     data, notes = prepared.dataset, prepared.notes
-    if sweep and sweep.data.inputs.task != data.inputs.task:
+    if sweep and (sweep.task, sweep.trainer) != (data.inputs.task, spec.trainer):
         sweep = None  # it cannot go on, and the caller will say so
     y = data.y[data.splits.learning]
 
-    name = spec.metric or (sweep.metric if sweep else None)
-    metric, reason = (_metric(name, spec, data.task), "") if name else data.task.default_metric(y)
-    notes += [reason] if reason else []
+    def defaults_for(metric: Metric) -> dict[str, Any]:
+        found = data.task.defaults(y, metric, data.splits.folds)
+        found["scaling"] = scaling.default(data.inputs)
+        if spec.is_exported:  # a param that it lacks came later, and must change nothing
+            params = spec.space.params
+            return {n: v for n, v in found.items() if isinstance(params[n].default, Derived)}
+        return found
 
-    kind = trainer_type(request.trainer)
-    defaults = data.task.defaults(y, metric, data.splits.folds) | kind.defaults(data)
-    if spec.is_exported:  # a param that it lacks came later, and must change nothing
-        params = spec.space.params
-        defaults = {n: v for n, v in defaults.items() if isinstance(params[n].default, Derived)}
+    name, usual, model = (
+        spec.metric or (sweep.metric if sweep else None),
+        data.task.default_metric(y),
+        None,
+    )
+    notes += [usual[1]] if usual[1] and not name else []
+    if spec.code:
+        assert in_worker is not None
+        space = spec.space.for_task(data.task.name, defaults_for(usual[0]))
+        model = own_code.OwnModel.look(replace(spec, space=space), data, in_worker)
+        prepared.warnings.extend(model.warnings())
+    own = model and name and model.metric(name)
+    metric = usual[0] if own or not name else _metric(name, spec, data.task, model)
+    defaults = defaults_for(metric) | (model.defaults() if model else {})
     space = spec.space.for_task(data.task.name, sweep.defaults if sweep else defaults)
-    space = _with_the_tasks_losses(space, spec, data.task, notes)
+    if not (model and model.findings.is_compiled):
+        space = _with_the_tasks_losses(space, spec, data.task, notes)
     if spec.threshold and data.inputs.positive is None:
         raise spec.node("threshold").error("is for data with two classes. Remove it.")
     refit = data.inputs.time is not None if spec.refit is None else spec.refit
     if refit and spec.refit is None:
         notes.append("The winner is trained once more with the validation rows (`refit`).")
-    spec = replace(spec, data=prepared.settings, metric=metric.name, space=space, refit=refit)
-    return Setup(spec, data, kind(spec, data), notes, prepared.warnings, prepared.columns)
+    name, goal = own or (metric.name, metric.goal)
+    spec = replace(spec, data=prepared.settings, space=space, refit=refit)
+    spec = replace(spec, metric=name, goal=goal if own else None)
+    facts = notes, prepared.warnings, prepared.columns, goal
+    if model is None:
+        return Setup(spec, data, DenseTrainer(spec, data), *facts)
+    trainer = KerasTrainer(spec, data, model.blueprint, model.findings)
+    if trainer.gpus:
+        notes.append(f"Training on {plural(trainer.gpus, 'GPU')} (`device`).")
+    return Setup(spec, data, trainer, *facts, WORKERS_PER_GPU * trainer.gpus or None)
 
 
 def _as_exported(spec: Spec, prepared: Prepared, arrays: Any) -> Prepared | None:
@@ -102,6 +143,7 @@ def _as_exported(spec: Spec, prepared: Prepared, arrays: Any) -> Prepared | None
 def _as_it_began(
     settings: DataSpec, sweep: Sweep, folder: SweepFolder
 ) -> tuple[DataSpec, Began | None]:
+    assert sweep.data is not None
     stored, keys = sweep.data.source, list(SETTLED)
     if settings.validation is None and settings.folds is None:
         keys += ["validation", "folds"]
@@ -132,12 +174,17 @@ def changed_settings(was: dict[str, object], now: dict[str, object]) -> dict[str
     }
 
 
-def _metric(name: str, spec: Spec, task: Task) -> Metric:
+def _metric(name: str, spec: Spec, task: Task, model: own_code.OwnModel | None) -> Metric:
     names = [metric.name for metric in task.metrics]
     if name not in names:
+        own = [f"val_{each.lower()}" for each in model.findings.metrics] if model else []
         raise spec.node("metric").error(
-            f"`{name}` cannot score {task.name}. Choose from: {', '.join(names)}; "
-            "or set `data.task`."
+            f"`{name}` cannot score {task.name}. Choose from: "
+            f"{', '.join(dict.fromkeys([*names, *own]))}; or set `data.task`."
+        )
+    if spec.goal not in (None, METRICS[name].goal):
+        raise spec.node("metric").error(
+            f"the goal of `{name}` is to {METRICS[name].goal} it. Remove `goal`."
         )
     return METRICS[name]
 

@@ -11,9 +11,10 @@ from mnist_exp.errors import InputError, UnknownLabel
 from mnist_exp.portable.predictor import Inputs
 from mnist_exp.spec import loader, template
 from mnist_exp.spec.document import Node
-from mnist_exp.spec.sweep import NAMED_DATA, DataSpec
+from mnist_exp.spec.sweep import DENSE, NAMED_DATA, DataSpec
 from mnist_exp.tasks.catalogue import task_of
-from mnist_exp.trainers.catalogue import DENSE, PARAMS, trainer_type
+from mnist_exp.trainers.catalogue import PARAMS
+from mnist_exp.trainers.dense import sizing, suggesting
 
 SMALL = 2000  # examples: below this, a tenth is too few to rank trials on
 
@@ -36,7 +37,7 @@ def suggest(source: DataSpec, prepared: Prepared) -> Suggestion:
     settings = {"validation": 0.25} if is_open and len(data.splits.train) < SMALL else {}
     # On a table's few rows, the other metrics are mostly noise.
     metric = None if data.inputs.image else data.task.smooth.name
-    return Suggestion(*trainer_type(DENSE).suggested_sweep(data), metric, settings)
+    return Suggestion(*suggesting.suggested(sizing.Shape.of(data)), metric, settings)
 
 
 def write(
@@ -44,7 +45,7 @@ def write(
 ) -> None:
     if path.exists():
         raise InputError(f"{path} exists, and was left as it is. Give another file name.")
-    source = loader.load({}, PARAMS[DENSE], data=data or "mnist", overrides=settings).data
+    source = loader.load({}, PARAMS, data=data or "mnist", overrides=settings).data
     keys, hint = source.plain(), ""
     for key in ("train", *(["test"] if source.test_path else [])):
         if keys[key] not in NAMED_DATA:
@@ -54,7 +55,7 @@ def write(
         prepared = prepare(source)
     except UnknownLabel as error:
         note(str(error))
-        suggestion = Suggestion(*trainer_type(DENSE).suggested_sweep(None))
+        suggestion = Suggestion(*suggesting.suggested(suggesting.ANY_TABLE))
         inputs = Inputs(task="classification", classes=[])
         hint = f"label: NAME    <- fill this in. Candidates: {error.candidates}"
     else:

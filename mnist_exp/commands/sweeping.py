@@ -1,11 +1,13 @@
 """Run a sweep, or show what it would do."""
 
 from collections import Counter
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from mnist_exp.commands.request import Request
-from mnist_exp.commands.session import earlier_sweep, open_session
+from mnist_exp.commands.session import earlier_sweep, in_worker, open_session, start_workers
 from mnist_exp.commands.setup import set_up
 from mnist_exp.errors import Error, TrackingError
 from mnist_exp.progress import Progress
@@ -40,7 +42,7 @@ def raise_any_failure(swept: Swept) -> None:
 
 def _why_no_winner(history: History) -> str:
     states: Counter[str] = Counter(run.state for run in history.trials())
-    remedy = "Lower `learning_rate` or `init_stddev`."
+    remedy = "Check the code." if history.sweep.code else "Lower `learning_rate` or `init_stddev`."
     if states["complete"]:
         return f"No winner: every complete config diverged or failed on a fresh seed. {remedy}"
     if states["failed"] or not states["diverged"]:
@@ -54,22 +56,32 @@ def dry_run(request: Request) -> dict[str, Any]:
     """Checks the file and the data, and writes nothing."""
     from mnist_exp.search.sampler import Sampler
 
-    setup = set_up(request, earlier_sweep(Store(request.store).sweep_folder(request.spec.name)))
-    spec, data, trainer = setup.spec, setup.data, setup.trainer
-    sampler = Sampler(spec, trainer.metric.goal, list, trainer.first_guesses(spec.space))
+    earlier = earlier_sweep(Store(request.store).sweep_folder(request.spec.name))
+    with ExitStack() as stack:
+        workers = (
+            stack.enter_context(closing(start_workers(request))) if request.spec.code else None
+        )
+        setup = set_up(request, earlier, partial(in_worker, workers) if workers else None)
+    spec, data = setup.spec, setup.data
+    sampler = Sampler(spec, setup.goal, list, setup.trainer.first_guesses(spec.space))
     configs = []
     for number in range(int(min(5, spec.trials or 5, spec.space.size()))):
         configs.append(sampler.draw(number)[0])
         sampler.take(configs[-1])
-    parts = data.splits.parts()
-    return {
+    plan = {
         "name": spec.name,
         "file": spec.as_yaml(),
-        "task": data.inputs.task,
+        "task": data.inputs.task if data else spec.trainer,
         "metric": spec.metric,
         "swept": spec.space.swept,
         "notes": setup.notes,
         "warnings": setup.warnings,
+        "configs": configs,
+    }
+    if data is None:
+        return plan
+    parts = data.splits.parts()
+    return plan | {
         "folds": data.splits.folds,
         "inputs": data.inputs.size,
         "constant_inputs": int((~data.varying).sum()),
@@ -80,5 +92,4 @@ def dry_run(request: Request) -> dict[str, Any]:
             label: {name: int((data.y[rows] == index).sum()) for name, rows in parts.items()}
             for index, label in enumerate(data.inputs.classes)
         },
-        "configs": configs,
     }

@@ -67,8 +67,9 @@ def check(request: Request, seeds: int) -> None:
             "`train` takes one config, and this has several values. "
             f"Use `mnist-exp sweep`, or fix it with --set params.{swept[0]}=VALUE."
         )
+    metric = str(request.spec.metric).lower()
     for key, node in request.spec.expect.items():
-        if key not in EXPECTED_KEYS:
+        if key not in (*EXPECTED_KEYS, metric, test_name(metric)):
             raise node.error(f"unknown key. {suggest(key, EXPECTED_KEYS)}")
         node.text()
     if not 1 <= seeds <= MAX_SEEDS:
@@ -103,7 +104,11 @@ def raise_any_failure(trained: Trained) -> None:
 
 
 def explain(run: Run) -> str:
-    remedy = f" {_remedy(run.config)}" if run.state == "diverged" else ""
+    remedy = (
+        f" {_remedy(run.config)}"
+        if run.state == "diverged" and "learning_rate" in run.params
+        else ""
+    )
     return f"Seed {run.seed} {run.state}: {run.reason}.{remedy}"
 
 
@@ -117,18 +122,18 @@ def _remedy(config: Config) -> str:
 
 def _summarise(history: History, run_ids: dict[str, str], expected: dict[str, str]) -> TrainSummary:
     sweep, runs, result = history.sweep, history.trials(), history.result
-    task = task_of(sweep.data.inputs)
+    usual = task_of(sweep.data.inputs).usual if sweep.data else ()
     scores = {run.key: (run.outcome.scores if run.outcome else {}) | run.test for run in runs}
-    names = list(dict.fromkeys([*(metric.name for metric in task.usual), sweep.metric]))
+    names = list(dict.fromkeys([*(metric.name for metric in usual), sweep.metric]))
     spreads = {}
-    for name in (*names, *map(test_name, names)):
+    for name in (*names, *map(test_name, names if sweep.data else ())):
         if found := spread([each[name] for each in scores.values() if name in each]):
             spreads[name] = found
 
     def headlines(values: dict[str, float]) -> dict[str, float | None]:
         return {
             "score": values.get(sweep.metric),
-            "test_score": values.get(test_name(sweep.metric)),
+            "test_score": values.get(test_name(sweep.metric)) if sweep.data else None,
             "val_accuracy": values.get("val_accuracy"),
             "test_accuracy": values.get("test_accuracy"),
         }
@@ -136,7 +141,7 @@ def _summarise(history: History, run_ids: dict[str, str], expected: dict[str, st
     comparison = configs.compare(expected, sweep, runs[0], result)
     return TrainSummary(
         name=sweep.name,
-        task=task.name,
+        task=sweep.task,
         metric=sweep.metric,
         **headlines({name: each.mean for name, each in spreads.items()}),
         spreads=spreads,

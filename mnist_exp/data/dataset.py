@@ -21,6 +21,7 @@ class Dataset:
     inputs: Inputs
     units: Array  # (examples,) rows of one unit are not independent of each other
     seen: Array | None  # (test rows,) bool, if the user's own test data repeats training data
+    shape: tuple[int, ...]  # of one example as the user gave it; an image's has its channels
 
     @property
     def task(self) -> Task:

@@ -120,7 +120,7 @@ def prepare(spec: DataSpec, given: Arrays | None = None, began: Began | None = N
         if reading.test
         else None
     )
-    dataset = Dataset(x, y, splits, inputs, units, seen)
+    dataset = Dataset(x, y, splits, inputs, units, seen, tuple(image or encoded.x.shape[1:]))
     return Prepared(dataset, laid.settings, reading.notes, warnings, reading.columns)
 
 

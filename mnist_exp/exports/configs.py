@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from mnist_exp.errors import Error
+from mnist_exp.spec.code import FROM_PYTHON
 from mnist_exp.spec.document import dump
-from mnist_exp.spec.sweep import FILE_FORMAT
+from mnist_exp.spec.sweep import CODE_KEYS, FILE_FORMAT
 from mnist_exp.store.history import History
 from mnist_exp.store.records import Result, Run, Sweep, test_name
 
@@ -19,16 +20,33 @@ def _results(run: Run, result: Result | None) -> dict[str, Any]:
     """With a result, the weights are those of its model, which may be a refit."""
     if run.outcome is None:
         return {}
-    weights_hash = (result.predictor if result else run.outcome).weights_hash
-    return run.outcome.scores | run.test | {"weights_hash": weights_hash}
+    weights_hash = (result or run.outcome).weights_hash
+    return run.outcome.scores | run.test | ({"weights_hash": weights_hash} if weights_hash else {})
 
 
 def _causes(sweep: Sweep, origin: Mapping[str, str]) -> dict[str, str]:
-    return {"data_hash": sweep.data.digest} | {key: origin[key] for key in WHAT_WEIGHTS_DEPEND_ON}
+    data = {"data_hash": sweep.data.digest} if sweep.data else {}
+    return data | {key: origin[key] for key in WHAT_WEIGHTS_DEPEND_ON}
+
+
+def _trained(sweep: Sweep, is_beside_code: bool) -> dict[str, Any]:
+    """The keys that say what is trained, and on what."""
+    keys: dict[str, Any] = {"data": sweep.data.source} if sweep.data else {}
+    if sweep.code is None:
+        return keys | {"metric": sweep.metric}
+    code, reference = sweep.code, sweep.code.reference
+    if is_beside_code and (".py:" in reference or reference == FROM_PYTHON):
+        reference = f"{code.modules[0].file}:{code.function}"
+    metric = {"name": sweep.metric, "goal": sweep.goal}
+    return {CODE_KEYS[sweep.trainer]: reference} | keys | {"metric": metric}
 
 
 def run_config(
-    sweep: Sweep, run: Run, suffix: str | None = None, result: Result | None = None
+    sweep: Sweep,
+    run: Run,
+    suffix: str | None = None,
+    result: Result | None = None,
+    is_beside_code: bool = False,
 ) -> str:
     shown = sweep.metric, test_name(sweep.metric), "val_accuracy", "test_accuracy", "weights_hash"
     results = {key: value for key, value in _results(run, result).items() if key in shown}
@@ -36,17 +54,16 @@ def run_config(
         {
             "format": FILE_FORMAT,
             "name": f"{sweep.name[:180]}-{suffix or run.key}",
-            "data": sweep.data.source,
-            "metric": sweep.metric,
+            **_trained(sweep, is_beside_code),
             "seed": run.seed,
-            **({"refit": False} | (result.settings if result else {})),
+            **({"refit": False} if sweep.data else {}) | (result.settings if result else {}),
             "params": dict(run.config),
             "expect": results | _causes(sweep, (result or sweep).origin),
         }
     )
 
 
-def best(history: History) -> str:
+def best(history: History, is_beside_code: bool = False) -> str:
     run, result = history.model_run(), history.result
     if run is None:
         raise Error(
@@ -54,10 +71,11 @@ def best(history: History) -> str:
             "See `mnist-exp status`, and run the sweep on."
         )
     if result:
-        heading = "# `mnist-exp train` on this file gives the exported model again.\n"
+        what = "gives the exported model" if history.sweep.data else "runs the winner"
+        heading = f"# `mnist-exp train` on this file {what} again.\n"
     else:
         heading = f"# Provisional: trial {run.trial} is the best so far, not confirmed or tested.\n"
-    return heading + run_config(history.sweep, run, "best", result)
+    return heading + run_config(history.sweep, run, "best", result, is_beside_code)
 
 
 @dataclass(frozen=True)
@@ -70,8 +88,9 @@ def compare(
     expected: Mapping[str, str], sweep: Sweep, run: Run, result: Result | None = None
 ) -> Comparison:
     """A file's `expect` against the run that was just trained from it."""
-    found = _results(run, result) | _causes(sweep, sweep.origin)
-    was_tested = bool(run.test)
+    results = _results(run, result) | _causes(sweep, sweep.origin)
+    found = {key.lower(): value for key, value in results.items()}
+    was_tested = bool(run.test) or not sweep.data
     wanted = {k: v for k, v in expected.items() if was_tested or not k.startswith("test_")}
     differing = [key for key, value in wanted.items() if not _is_same(found.get(key), value)]
     differences = [

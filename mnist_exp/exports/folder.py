@@ -41,13 +41,17 @@ def is_torn(folder: Path) -> bool:
     return "replacing" in manifest(folder)
 
 
+def _is_code(name: str) -> bool:
+    return name.endswith(".py") and not Path(name).is_absolute() and ".." not in Path(name).parts
+
+
 def check(folder: Path, names: Iterable[str] = NAMES) -> None:
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file. Give -o a folder.")
     ours = manifest(folder)
-    for path in (folder / name for name in names):
+    for name, path in ((name, folder / name) for name in names):
         if path.is_dir() or (
-            path.exists() and _digest(path.read_bytes()) not in ours.get(path.name, ())
+            path.exists() and _digest(path.read_bytes()) not in ours.get(name, ())
         ):
             raise InputError(
                 f"{path} is not from an earlier export, or was edited since; nothing was written. "
@@ -57,6 +61,8 @@ def check(folder: Path, names: Iterable[str] = NAMES) -> None:
 
 def write(folder: Path, files: Mapping[str, bytes]) -> None:
     folder = folder.resolve()
+    if strays := [name for name in files if name not in NAMES and not _is_code(name)]:
+        raise InputError(f"The sweep's record is damaged: it names the file {strays[0]}.")
     check(folder, files)
     exists = folder.exists()
     staging = (folder if exists else folder.parent) / f".{folder.name}{PARTIAL}"
@@ -65,6 +71,7 @@ def write(folder: Path, files: Mapping[str, bytes]) -> None:
     try:
         new = {name: [_digest(content)] for name, content in files.items()}
         for name, content in {**files, MANIFEST: json.dumps(new).encode()}.items():
+            (staging / name).parent.mkdir(parents=True, exist_ok=True)
             write_atomically(staging / name, content)
         if exists:
             _replace_files(folder, staging, new)
@@ -78,11 +85,13 @@ def write(folder: Path, files: Mapping[str, bytes]) -> None:
 def _replace_files(folder: Path, staging: Path, new: dict[str, list[str]]) -> None:
     """Other files live here, so ours move in one by one, under a mark that `predict` heeds."""
     old = manifest(folder)
-    both = {name: old.get(name, []) + new.get(name, []) for name in NAMES}
+    names = [name for name in {**old, **new} if name in NAMES or _is_code(name)]
+    both = {name: old.get(name, []) + new.get(name, []) for name in names}
     write_atomically(folder / MANIFEST, json.dumps(both | {"replacing": []}).encode())
-    for path in (folder / name for name in NAMES if name not in new):
-        if path.is_file() and _digest(path.read_bytes()) in both[path.name]:
+    for name, path in ((name, folder / name) for name in names if name not in new):
+        if path.is_file() and _digest(path.read_bytes()) in both[name]:
             path.unlink()  # it describes the earlier model
     for name in (*new, MANIFEST):
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (staging / name).replace(folder / name)
     sync_folder(folder)

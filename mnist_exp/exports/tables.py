@@ -10,15 +10,24 @@ from mnist_exp.store.history import History
 from mnist_exp.text import spreadsheet_safe
 from mnist_exp.trainers.catalogue import PARAMS
 
+FIRST_COLUMNS = ("trial", "state", "score")
+LAST_COLUMNS = ("seconds", "seed", "weights", "fits", "reason")
+
+
+def column_of(param: str) -> str:
+    """A user's own param may have any name, one of ours too."""
+    return f"params.{param}" if param in (*FIRST_COLUMNS, *LAST_COLUMNS) else param
+
 
 def trial_rows(history: History) -> tuple[list[str], list[dict[str, Any]]]:
     """The columns, and a row per trial. A param with no effect on a trial is None there."""
     trials, unfit = history.all_trials(), set(history.sweep.unfit)
-    names = [n for n in PARAMS[history.sweep.trainer] if any(n in run.params for run in trials)]
-    columns = ["trial", "state", "score", *names, "seconds", "seed", "weights", "fits", "reason"]
+    used = dict.fromkeys(name for run in trials for name in run.params)
+    names = list(dict.fromkeys([*(n for n in PARAMS[history.sweep.trainer] if n in used), *used]))
+    columns = [*FIRST_COLUMNS, *map(column_of, names), *LAST_COLUMNS]
     rows = [
         {"trial": run.trial, "state": run.state, "score": run.score}
-        | {name: run.config.get(name) for name in names}
+        | {column_of(name): run.config.get(name) for name in names}
         | {"seconds": round(run.seconds, 3), "seed": run.seed, "weights": run.size}
         | {"fits": run.trial not in unfit, "reason": run.reason}
         for run in trials

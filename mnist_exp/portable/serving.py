@@ -8,15 +8,16 @@ import msgspec
 import numpy as np
 
 from . import CellError
+from .own_layers import custom_objects
 from .predictor import Decision, Predictor
 
-ROWS_AT_A_TIME = 4096
+ROWS_AT_A_TIME = 1024
 
 
 def load_network(path: str | Path) -> Any:
     import keras
 
-    return keras.saving.load_model(path, compile=False)
+    return keras.saving.load_model(path, custom_objects(path), compile=False)
 
 
 def run_network(network: Any, x: Any) -> Any:
@@ -26,7 +27,9 @@ def run_network(network: Any, x: Any) -> Any:
     rows = x.reshape(len(x), *network.input_shape[1:])
     starts = range(0, len(rows), ROWS_AT_A_TIME)
     chunks = (rows[start : start + ROWS_AT_A_TIME].astype(np.float32) for start in starts)
-    return np.concatenate([keras.ops.convert_to_numpy(network(chunk)) for chunk in chunks])
+    # Unless told, an augmentation layer takes itself to be in training.
+    outputs = (network(chunk, training=False) for chunk in chunks)
+    return np.concatenate([keras.ops.convert_to_numpy(each) for each in outputs])
 
 
 def decide(probabilities: Any, decision: Decision, positive: int | None) -> Any:

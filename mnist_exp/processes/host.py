@@ -15,21 +15,26 @@ from typing import Any
 from mnist_exp.errors import Error
 from mnist_exp.processes.wire import receive, send
 
+WORKER_NUMBER = "MNIST_EXP_WORKER"  # the variable by which workers spread over GPUs
+
 
 def main() -> None:
     preload, *hidden = sys.argv[1:]
     try:
         sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
-        import_quickly(preload)
+        _import_quickly(preload)
         gc.freeze()  # so that the workers' collections do not copy the shared pages
-        with Connection(os.dup(0)) as control:
-            shared = receive(control)
         # TensorFlow survives a fork as long as it has run nothing. macOS's libraries do not.
         context: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
-        requests = socket.socket(fileno=os.dup(0))
-        while descriptors := socket.recv_fds(requests, 1, 1)[1]:
-            with Connection(descriptors[0]) as connection:
-                context.Process(target=_serve, args=(connection, shared)).start()
+        requests, control, shared = socket.socket(fileno=os.dup(0)), Connection(os.dup(0)), None
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # users' code may read its input
+        # A byte with a socket asks for the worker of that number; one without announces new data.
+        while (request := socket.recv_fds(requests, 1, 1))[0]:
+            if not request[1]:
+                shared = receive(control)
+                continue
+            with Connection(request[1][0]) as connection:
+                context.Process(target=_serve, args=(connection, shared, request[0][0])).start()
     except BaseException:
         traceback.print_exc()
     finally:
@@ -39,7 +44,7 @@ def main() -> None:
         _end_all()
 
 
-def import_quickly(module: str) -> None:
+def _import_quickly(module: str) -> None:
     """Collections take a fifth of a large import, and free nothing."""
     gc.disable()
     try:
@@ -60,11 +65,15 @@ def _end_with_host() -> None:
     _end_all()
 
 
-def _serve(connection: Connection, shared: Any) -> None:
+def _serve(connection: Connection, shared: Any, number: int) -> None:
     threading.Thread(target=_end_with_host, daemon=True).start()
-    send(connection, "ready")
+    os.environ[WORKER_NUMBER] = str(number)
+    send(connection, os.getpid())
     while True:
         function, args = receive(connection)
+        if function is None:
+            shared = args
+            continue
         reply: tuple[bool, Any]
         try:
             reply = True, function(shared, *args)

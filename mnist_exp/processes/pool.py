@@ -17,10 +17,13 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-from multiprocessing.connection import Connection
+from dataclasses import dataclass
+from itertools import count
+from multiprocessing.connection import Connection, wait
 from typing import Any, Self, TypeVar
 
-from mnist_exp.errors import Error, WorkerLost
+from mnist_exp import machine
+from mnist_exp.errors import Error, TimedOut, WorkerLost
 from mnist_exp.processes.wire import receive, send
 
 T = TypeVar("T")
@@ -30,6 +33,14 @@ BOOT = (
     "import json, sys; sys.path[:] = json.loads(sys.argv.pop(1)); "
     "from mnist_exp.processes.host import main; main()"
 )
+
+
+@dataclass
+class _Worker:
+    connection: Connection
+    pid: int
+    number: int
+    first_bytes: int | None = None  # of memory, when it was first looked at
 
 
 class Pool:
@@ -42,16 +53,22 @@ class Pool:
         self, size: int, preload: str, env: Mapping[str, str], hidden: Sequence[str] = ()
     ) -> None:
         self.size = size
-        self.shared: Any = None
+        self._shared: Any = None
         self._arguments = [preload, *hidden]
         self._env = {**os.environ, **env}
         self._threads = ThreadPoolExecutor(size)
-        self._local = threading.local()
         self._lock = threading.Lock()
         self._closed = False
-        self._connections: set[Connection] = set()
+        self._workers: dict[int, _Worker] = {}  # by slot
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 (closed with the pool)
         self._start_host()
+
+    def share(self, shared: Any) -> None:
+        """What jobs get from now on. No job may be under way."""
+        self._shared, self._host_has_shared = shared, False
+        for worker in self._workers.values():
+            with suppress(OSError):  # it has died, and its next job starts another
+                send(worker.connection, (None, shared))
 
     def submit(self, function: Callable[..., T], *args: Any) -> Future[T]:
         return self._threads.submit(self.call, function, *args)
@@ -65,8 +82,8 @@ class Pool:
             self._kill_host()  # a thread may have been starting another
             self._control.close()
         self._threads.shutdown()
-        for connection in self._connections:
-            connection.close()
+        for worker in self._workers.values():
+            worker.connection.close()
         self._log.close()
 
     def __enter__(self) -> Self:
@@ -99,11 +116,11 @@ class Pool:
                 process_group=0,  # Ctrl-C is for the caller to handle
             )
         self._control = ours
-        self._host_has_shared = False
+        self._host_has_shared = self._host_has_workers = False
 
     def _kill_host(self) -> None:
         if self._host.returncode is None:
-            if self._host_has_shared:  # let it collect its workers, or they linger as zombies
+            if self._host_has_workers:  # let it collect its workers, or they linger as zombies
                 with suppress(OSError, subprocess.TimeoutExpired):
                     self._control.shutdown(socket.SHUT_RDWR)
                     self._host.wait(1)
@@ -111,13 +128,14 @@ class Pool:
                 os.killpg(self._host.pid, signal.SIGKILL)
             self._host.wait()
 
-    def _new_worker(self) -> Connection:
+    def _new_worker(self, slot: int) -> _Worker:
         with self._lock:
             for _ in range(START_ATTEMPTS):
                 if self._closed:
                     raise WorkerLost("the pool is closed")
                 try:
-                    return self._ask_host()
+                    self._workers[slot] = self._ask_host()
+                    return self._workers[slot]
                 except (EOFError, ConnectionError):
                     self._kill_host()
                     self._control.close()
@@ -125,32 +143,63 @@ class Pool:
                         self._start_host()
             raise Error(f"Worker processes cannot start. Their last output:\n{self.output()}")
 
-    def _ask_host(self) -> Connection:
+    def _ask_host(self) -> _Worker:
         if not self._host_has_shared:
+            self._control.sendall(b"s")
             with Connection(os.dup(self._control.fileno())) as control:
-                send(control, self.shared)
+                send(control, self._shared)
             self._host_has_shared = True
+        taken = {worker.number for worker in list(self._workers.values())}
+        number = next(number for number in count() if number not in taken)
         ours, theirs = socket.socketpair()
-        connection = Connection(ours.detach())
-        self._connections.add(connection)
-        with theirs:
-            socket.send_fds(self._control, [b"w"], [theirs.fileno()])
-        receive(connection)  # the worker's greeting
-        return connection
+        with ours:
+            with theirs:  # macOS drops a socket that is closed before it has arrived
+                socket.send_fds(self._control, [bytes([number % 256])], [theirs.fileno()])
+                self._host_has_workers = True
+                if ours not in wait([ours, self._control]):  # the host only speaks by dying
+                    raise EOFError
+            connection = Connection(ours.detach())
+        return _Worker(connection, receive(connection), number)
 
-    def call(self, function: Callable[..., T], *args: Any) -> T:
-        """Run a job and wait for it. Each calling thread has a worker of its own."""
-        connection = getattr(self._local, "connection", None)
-        if connection is None or connection.poll():  # an idle worker only speaks by dying
-            connection = self._local.connection = self._new_worker()
+    def call(
+        self,
+        function: Callable[..., T],
+        *args: Any,
+        slot: int | None = None,
+        seconds: float | None = None,
+    ) -> T:
+        """Run a job and wait for it. Each slot, or else each calling thread, has its own worker."""
+        slot = threading.get_ident() if slot is None else slot
+        worker = self._workers.get(slot)
+        if worker is None or worker.connection.poll():  # an idle worker only speaks by dying
+            self._forget(slot)
+            worker = self._new_worker(slot)
         try:
-            send(connection, (function, args))
-            succeeded, result = receive(connection)
+            send(worker.connection, (function, args))
+            if seconds is not None and not worker.connection.poll(seconds):
+                self._end(slot)
+                raise TimedOut
+            succeeded, result = receive(worker.connection)
         except (EOFError, OSError, pickle.UnpicklingError):
-            self._local.connection = None
-            self._connections.discard(connection)
-            connection.close()
+            self._forget(slot)
             raise WorkerLost("its worker died") from None
         if not succeeded:
             raise result
         return result
+
+    def renew_if_grown(self, slot: int | None, most_bytes: int) -> None:
+        """End a worker whose memory has grown by so much. A fresh one starts at once."""
+        slot = threading.get_ident() if slot is None else slot
+        if worker := self._workers.get(slot):
+            size = machine.resident_bytes(worker.pid)
+            worker.first_bytes = worker.first_bytes or size
+            if size > worker.first_bytes + most_bytes:
+                self._end(slot)
+
+    def _end(self, slot: int) -> None:
+        machine.kill_with_children(self._workers[slot].pid)
+        self._forget(slot)
+
+    def _forget(self, slot: int) -> None:
+        if worker := self._workers.pop(slot, None):
+            worker.connection.close()

@@ -5,6 +5,8 @@ import pickle
 from multiprocessing.connection import Connection
 from typing import Any
 
+MOST_BYTES = 2**30  # at a time: macOS refuses over 2 GiB
+
 
 def send(connection: Connection, message: Any) -> None:
     buffers: list[pickle.PickleBuffer] = []
@@ -13,7 +15,7 @@ def send(connection: Connection, message: Any) -> None:
     connection.send((head, [view.nbytes for view in views]))
     for view in views:
         while view:
-            view = view[os.write(connection.fileno(), view) :]
+            view = view[os.write(connection.fileno(), view[:MOST_BYTES]) :]
 
 
 def receive(connection: Connection) -> Any:
@@ -22,7 +24,7 @@ def receive(connection: Connection) -> Any:
     for buffer in buffers:
         view = memoryview(buffer)
         while view:
-            if not (count := os.readv(connection.fileno(), [view])):
+            if not (count := os.readv(connection.fileno(), [view[:MOST_BYTES]])):
                 raise EOFError
             view = view[count:]
     return pickle.loads(head, buffers=buffers)

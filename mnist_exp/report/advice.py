@@ -21,7 +21,7 @@ def noise(run: Run) -> float:
 
 def smallest_within_noise(history: History) -> Run | None:
     ranked = history.ranked()
-    if not ranked:
+    if not ranked or not history.sweep.data:
         return None
     best = ranked[0].score or 0
     close = [run for run in ranked if abs((run.score or 0) - best) <= noise(ranked[0])]
@@ -31,9 +31,12 @@ def smallest_within_noise(history: History) -> Run | None:
 def sentences(history: History) -> list[str]:
     found = list(_diverging(history))
     if run := history.model_run():
-        found = [*_edges(history, run), *found, *_rising(history, run), *_too_close(history, run)]
+        found = [*_edges(history, run), *found]
+        if data := history.sweep.data:
+            found += [*_rising(history, run), *_too_close(history, run, data.scored_rows)]
     elif not found:
-        found = ["No trial completed. Run more trials, or lower learning_rate and init_stddev."]
+        remedy = "mend the code" if history.sweep.code else "lower learning_rate and init_stddev"
+        found = [f"No trial completed. Run more trials, or {remedy}."]
     return found or ["Nothing stands out in these trials."]
 
 
@@ -46,10 +49,10 @@ def _edges(history: History, run: Run) -> Iterator[str]:
         if not isinstance(leaf, Range) or leaf.count() < 3:  # of two values, both are edges
             continue
         share = leaf.share_of(value)
-        least = rule.low if isinstance(rule, Number) else int(axis.part != "depth")
+        least = rule.low if isinstance(rule, Number) else int(isinstance(axis.part, int))
         if share >= 1 - EDGE:
             edge, remedy = "top", "Raise its high end"
-        elif share <= EDGE and leaf.low > least:
+        elif share <= EDGE and leaf.low != least:
             edge, remedy = "bottom", "Lower its low end"
         else:
             continue
@@ -66,7 +69,8 @@ def _edges(history: History, run: Run) -> Iterator[str]:
 def _diverging(history: History) -> Iterator[str]:
     trials = [run for run in history.trials() if run.has_ended and run.state != "failed"]
     if trials and all(run.state == "diverged" for run in trials):
-        yield "Every run diverged. Lower learning_rate or init_stddev by a factor of ten or more."
+        culprits = "any learning rate" if history.sweep.code else "learning_rate or init_stddev"
+        yield f"Every run diverged. Lower {culprits} by a factor of ten or more."
         return
     for name in history.sweep.swept:
         diverged = [r.config[name] for r in trials if name in r.params and r.state == "diverged"]
@@ -100,7 +104,7 @@ def _rising(history: History, run: Run) -> Iterator[str]:
         )
 
 
-def _too_close(history: History, run: Run) -> Iterator[str]:
+def _too_close(history: History, run: Run, rows: int) -> Iterator[str]:
     if history.sweep.kind == "train":
         return
     finalists = history.result.finalists if history.result else []
@@ -112,6 +116,6 @@ def _too_close(history: History, run: Run) -> Iterator[str]:
         yield (
             f"Trials {', '.join(map(str, close[:-1]))} and {close[-1]} are too close to tell "
             f"apart: they lie within {show_score(noise(run))}, the standard error on "
-            f"{history.sweep.data.scored_rows:,} validation examples. Take the smallest, "
+            f"{rows:,} validation examples. Take the smallest, "
             "or add data."
         )

@@ -10,11 +10,11 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
-from mnist_exp.spec.params import brief
+from mnist_exp.report.ranking import Ranking
+from mnist_exp.spec.params import brief, show
 from mnist_exp.store.history import History
 from mnist_exp.store.records import Run
 from mnist_exp.tasks.errors import Confusion, Residuals
-from mnist_exp.tasks.metrics import Metric
 from mnist_exp.text import show_score
 
 BLUE, GREY, RED, ORANGE = "#1f6fb4", "#9aa0a8", "#c62828", "#e07b00"
@@ -35,6 +35,7 @@ MARKS: dict[str, dict[str, Any]] = {
     "winner": {"marker": "*", "color": ORANGE, "mec": "black", "mew": 0.5, "ms": 13},
 }
 WIDTH = 9.6
+ENDED = " ended"  # a column that no param can be called
 PLAIN = FuncFormatter(lambda value, _: f"{value:,.0f}" if value >= 1000 else f"{value:g}")
 
 
@@ -71,11 +72,15 @@ def _log(axes: Any, which: str, values: Any, span_from: float = 8) -> None:
         axis.set_minor_formatter(NullFormatter())
 
 
-def _score_axis(axes: Any, scores: Any, metric: Metric) -> None:
+def _score_axis(axes: Any, scores: Any, metric: Ranking) -> None:
     """Where errors span a wide range, a log scale of the error keeps the good trials apart."""
     axes.set_ylabel(metric.name)
     scores = np.asarray(scores, float)
     scores = scores[np.isfinite(scores)]
+    if not metric.is_built_in:  # so its range is unknown
+        if len(scores) and metric.goal == "minimize":
+            _log(axes, "y", scores, span_from=30)
+        return
     if metric.goal == "minimize":
         if len(scores):
             _log(axes, "y", scores, span_from=3)
@@ -101,7 +106,7 @@ def _score_axis(axes: Any, scores: Any, metric: Metric) -> None:
         axes.set_ylim(0, 1)
 
 
-def _scatter(axes: Any, frame: pd.DataFrame, x: Any, metric: Metric) -> None:
+def _scatter(axes: Any, frame: pd.DataFrame, x: Any, metric: Ranking) -> None:
     alpha = 0.85 if len(frame) < 300 else 0.35
     for state, marks in MARKS.items():
         rows = frame.is_winner if state == "winner" else frame.state == state
@@ -115,12 +120,12 @@ def _scatter(axes: Any, frame: pd.DataFrame, x: Any, metric: Metric) -> None:
     _score_axis(axes, frame.score, metric)
 
 
-def progress(history: History, frame: pd.DataFrame, winner: Run | None, metric: Metric) -> Figure:
+def progress(history: History, frame: pd.DataFrame, winner: Run | None, metric: Ranking) -> Figure:
     is_sweep = history.sweep.kind == "sweep"
     figure, panels = _panels(1, 2 if is_sweep else 1, 3.5, _key(frame) if is_sweep else [])
     if is_sweep:
         # Training time, not the clock: a sweep may have been paused for days.
-        ordered = frame.sort_values("ended")
+        ordered = frame.sort_values(ENDED)
         spent = ordered.seconds.cumsum()
         _scatter(panels[0], ordered, spent, metric)
         complete = ordered.score.where(ordered.state == "complete")
@@ -140,17 +145,24 @@ def progress(history: History, frame: pd.DataFrame, winner: Run | None, metric: 
         scores += [value for line in lines for value in line[:, 1]]
     if winner:
         own = _curve(winner, metric)
-        axes.plot(*own.T, color=ORANGE, lw=2, marker="o", ms=2.5, label="the exported model")
+        axes.plot(
+            *own.T,
+            color=ORANGE,
+            lw=2,
+            marker="o",
+            ms=2.5,
+            label="the exported model" if history.sweep.data else "the winner",
+        )
         axes.legend(loc="lower right" if metric.goal == "maximize" else "upper right")
         scores += list(own[:, 1])
     axes.autoscale_view()
     axes.set_xlim(left=0)
-    axes.set_xlabel("epoch")
+    axes.set_xlabel("epoch" if history.sweep.data else "yield")
     _score_axis(axes, scores, metric)
     return figure
 
 
-def _curve(run: Run, metric: Metric) -> Any:
+def _curve(run: Run, metric: Ranking) -> Any:
     return np.array([(point.epoch, point.values[metric.name]) for point in run.curve])
 
 
@@ -165,14 +177,14 @@ def importance(shares: dict[str, float]) -> Figure:
     return figure
 
 
-def params(frame: pd.DataFrame, swept: list[str], metric: Metric) -> Figure:
+def params(frame: pd.DataFrame, swept: list[str], metric: Ranking) -> Figure:
     columns = {}
     for name in (name for name in swept if name in frame):
-        if frame[name].map(lambda value: isinstance(value, tuple)).all():  # widths of layers
+        if name == "hidden_sizes" and frame[name].map(lambda v: isinstance(v, tuple)).all():
             columns["hidden layers"] = frame[name].map(len)
             columns["widest layer"] = frame[name].map(lambda sizes: max(sizes, default=None))
         else:
-            columns[name] = frame[name]
+            columns[name] = frame[name].map(lambda v: show(v) if isinstance(v, tuple) else v)
     columns = {name: values.dropna() for name, values in columns.items() if values.notna().any()}
     across = min(3, len(columns))
     figure, panels = _panels(math.ceil(len(columns) / across), across, 2.7, _key(frame))
@@ -197,7 +209,7 @@ def params(frame: pd.DataFrame, swept: list[str], metric: Metric) -> Figure:
     return figure
 
 
-def rate_map(frame: pd.DataFrame, chance: float, metric: Metric) -> Figure | None:
+def rate_map(frame: pd.DataFrame, chance: float, metric: Ranking) -> Figure | None:
     """None unless both params were swept over numbers."""
     if not {"learning_rate", "init_stddev"} <= set(frame.columns):
         return None
@@ -233,7 +245,7 @@ def rate_map(frame: pd.DataFrame, chance: float, metric: Metric) -> Figure | Non
     return figure
 
 
-def sizes(frame: pd.DataFrame, smallest: Run, band: tuple[float, float], metric: Metric) -> Figure:
+def sizes(frame: pd.DataFrame, smallest: Run, band: tuple[float, float], metric: Ranking) -> Figure:
     ring: dict[str, Any] = {
         "marker": "o",
         "ms": 14,

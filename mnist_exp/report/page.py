@@ -15,14 +15,15 @@ from PIL import Image
 from mnist_exp.exports import configs, tables
 from mnist_exp.portable.predictor import Predictor
 from mnist_exp.report import advice, figures
+from mnist_exp.report.ranking import Ranking
 from mnist_exp.spec.params import brief
 from mnist_exp.store.history import History, by_last_score
 from mnist_exp.store.records import Links, Run
 from mnist_exp.store.summary import summarise
-from mnist_exp.tasks.catalogue import METRICS
 from mnist_exp.tasks.errors import Confusion, Residuals
 from mnist_exp.text import GUESSING, metric_words, show_score
-from mnist_exp.trainers.catalogue import trainer_type
+from mnist_exp.trainers.catalogue import title
+from mnist_exp.trainers.dense.views import unit_pictures
 
 TEMPLATE = Path(__file__).with_name("report.html.jinja")
 CLASSES_IN_A_TABLE = 16
@@ -30,7 +31,11 @@ CLASSES_IN_A_TABLE = 16
 
 def render(history: History, saved_model: bytes | None, importance: dict[str, float]) -> str:
     sweep, result = history.sweep, history.result
-    run = history.model_run() if saved_model or result else None
+    run = (
+        history.model_run()
+        if saved_model or result or (sweep.code and sweep.state != "failed")
+        else None
+    )
     summary = summarise(history, Links())
     smallest = advice.smallest_within_noise(history)
     errors = result.assessment.errors if result and result.assessment else None
@@ -38,7 +43,7 @@ def render(history: History, saved_model: bytes | None, importance: dict[str, fl
         charts = _charts(history, run, smallest, importance)
         if isinstance(errors, Residuals):
             charts["residuals"] = _chart(figures.residuals(errors))
-        if result and isinstance(errors, Confusion) and errors.reliability:
+        if result and result.predictor and isinstance(errors, Confusion) and errors.reliability:
             rule = result.predictor.positive, _threshold(result.predictor)
             charts["probabilities"] = _chart(figures.probabilities(errors, *rule))
         confusion = _confusion(history, errors) if isinstance(errors, Confusion) else None
@@ -52,17 +57,17 @@ def render(history: History, saved_model: bytes | None, importance: dict[str, fl
         sweep=sweep,
         summary=summary,
         best=summary.best if run else None,
-        metric=metric_words(sweep.metric),
-        guessing=GUESSING[summary.task],
+        metric=metric_words(sweep.metric) if sweep.data else sweep.metric,
+        guessing=GUESSING.get(summary.task),
         config=configs.best(history) if run else "",
         advice=advice.sentences(history) if run or not summary.best else [],
         charts=charts,
         smallest=smallest,
         column_importance=result.column_importance if result else {},
         errors=confusion,
-        units=_units(history, run, saved_model) if run and saved_model else [],
-        title=trainer_type(sweep.trainer).title,
-        swept=[name for name in sweep.swept if name in columns],
+        units=_units(history, run, saved_model) if run and saved_model and not sweep.code else [],
+        title=lambda config: title(sweep.trainer, config, sweep.swept),
+        swept=[name for name in map(tables.column_of, sweep.swept) if name in columns],
         rows=sorted(rows, key=lambda row: places.get(row["trial"], len(places))),
     )
 
@@ -70,11 +75,11 @@ def render(history: History, saved_model: bytes | None, importance: dict[str, fl
 def _charts(
     history: History, run: Run | None, smallest: Run | None, importance: dict[str, float]
 ) -> dict[str, str]:
-    sweep, metric = history.sweep, METRICS[history.sweep.metric]
+    sweep, metric = history.sweep, Ranking.of(history.sweep)
     frame = pd.DataFrame(tables.trial_rows(history)[1])
     if frame.empty:
         return {}
-    frame["ended"] = [each.ended for each in history.all_trials()]
+    frame[figures.ENDED] = [each.ended for each in history.all_trials()]
     frame["score"] = frame.score.astype(float)
     frame["is_winner"] = frame.trial == (run.trial if run else -1)
     frame = frame[frame.fits & frame.state.isin(figures.MARKS)]
@@ -83,8 +88,9 @@ def _charts(
     charts: dict[str, Figure | None] = {"progress": figures.progress(history, frame, run, metric)}
     if importance:
         charts["importance"] = figures.importance(importance)
-    if any(name in frame and frame[name].notna().any() for name in sweep.swept):
-        charts["params"] = figures.params(frame, sweep.swept, metric)
+    swept = list(map(tables.column_of, sweep.swept))
+    if any(name in frame and frame[name].notna().any() for name in swept):
+        charts["params"] = figures.params(frame, swept, metric)
         assessment = history.result.assessment if history.result else None
         worst = max(frame.score.dropna(), key=history.badness, default=0)
         charts["map"] = figures.rate_map(
@@ -107,6 +113,7 @@ def _threshold(predictor: Predictor) -> float | None:
 
 
 def _confusion(history: History, errors: Confusion) -> dict[str, Any]:
+    assert history.sweep.data is not None
     inputs = history.sweep.data.inputs
     names, counts = inputs.classes, np.array(errors.counts)
     wrong = counts * (1 - np.eye(len(names), dtype=int))
@@ -143,7 +150,8 @@ def _confusion(history: History, errors: Confusion) -> dict[str, Any]:
 
 def _units(history: History, run: Run, saved_model: bytes) -> list[tuple[str, str]]:
     sweep, units = history.sweep, []
-    pictures = trainer_type(sweep.trainer).unit_pictures(run.config, saved_model, sweep.data.inputs)
+    assert sweep.data is not None
+    pictures = unit_pictures(run.config, saved_model, sweep.data.inputs)
     for label, weights in pictures.items():
         shades = 0.5 + 0.5 * weights / (np.abs(weights).max() or 1)
         units.append((label, _picture(matplotlib.colormaps["RdBu"](shades, bytes=True))))

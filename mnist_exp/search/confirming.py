@@ -1,5 +1,6 @@
 """The best of many scores is partly luck, so the top configs run again on the same fresh seeds."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -54,10 +55,10 @@ class Confirming:
         """How many trials, on how many seeds: only those that may be the best, as work allows."""
         best = ranked[0].outcome
         assert best is not None
+        # An objective's noise is unknown until it has run on other seeds.
+        noise = best.standard_error if self.history.sweep.data else math.inf
         close = [
-            run
-            for run in ranked[: self.confirm.top]
-            if abs((run.score or 0) - best.score) <= best.standard_error
+            run for run in ranked[: self.confirm.top] if abs((run.score or 0) - best.score) <= noise
         ]
         curves = ((run, run.curve[-1].step) for run in self.history.trials() if run.curve)
         searched = sum(self.plan(run.config).seconds(steps) for run, steps in curves)

@@ -9,6 +9,7 @@ from mnist_exp.store.records import Finalist, Run
 
 # So many failures in a row point at the machine, not at the configs.
 FAILURES_TO_STOP = 5
+CODE_FAILURES_TO_STOP = 12  # with no score at all
 
 
 @dataclass(frozen=True)
@@ -37,19 +38,28 @@ def coordinate(strategy: Strategy, runner: Runner) -> Winner | None:
         if not runner.active:
             return strategy.winner()
         if ended := runner.advance(strategy):
-            failures = [*failures, ended] if ended.state == "failed" else []
+            # Once the user's code has given a score, its faults are those of some configs.
+            is_suspect = ended.state == "failed" and not (ended.is_unsound and _has_scores(runner))
+            failures = [*failures, ended] if is_suspect else []
             _stop_if_all_fail(failures, runner)
             strategy.learn(ended)
 
 
+def _has_scores(runner: Runner) -> bool:
+    return any(run.curve for run in runner.record.runs.values())
+
+
 def _stop_if_all_fail(failures: list[Run], runner: Runner) -> None:
-    if len(failures) < min(
-        FAILURES_TO_STOP, max(2, runner.record.sweep.trials or FAILURES_TO_STOP)
+    is_code = bool(runner.record.sweep.code and failures and failures[-1].is_unsound)
+    limit = CODE_FAILURES_TO_STOP if is_code else FAILURES_TO_STOP
+    if len(failures) < (
+        limit if is_code else min(limit, max(2, runner.record.sweep.trials or limit))
     ):
         return
     for run in failures:  # to be tried again, once the cause is gone
         runner.record.save(run, state="interrupted", ended=None)
+    remedy = "Mend that" if is_code else "Try fewer --workers or smaller networks"
     raise Error(
         f"Stopped early: {len(failures)} runs in a row failed, the last because "
-        f"{failures[-1].reason}. Try fewer --workers or smaller networks; the same command goes on."
+        f"{failures[-1].reason}. {remedy}; the same command goes on."
     )

@@ -1,5 +1,6 @@
 """Drives runs leg by leg, records what each leg brings, and decides what a failure means."""
 
+import itertools
 import time
 import uuid
 from collections.abc import Callable
@@ -14,17 +15,14 @@ from mnist_exp.errors import Error, WorkerLost
 from mnist_exp.spec.params import Config
 from mnist_exp.store.files import write_atomically
 from mnist_exp.store.recorder import Recorder
-from mnist_exp.store.records import LegTiming, Run, RunKind
+from mnist_exp.store.records import LOST, LegTiming, Run, RunKind
 from mnist_exp.trainers.plan import Plan
 from mnist_exp.trainers.protocol import Leg, Trainer
-from mnist_exp.trainers.reports import LegReport
-from mnist_exp.workers.protocol import Handle, Workers
+from mnist_exp.trainers.reports import LONGEST_LOG, LegReport
+from mnist_exp.workers.protocol import ATTEMPTS, Handle, Workers, result_of
 
 T = TypeVar("T")
-ATTEMPTS = 3
 LEGS_PER_WORKER = 2  # one at work and one waiting, so that no worker waits for a decision
-LEG_SECONDS = 3  # by the cost model: bounds what a lost worker costs, and keeps curves live
-LOST = f"its worker died {ATTEMPTS} times, most likely for lack of memory"
 
 
 class Judge(Protocol):
@@ -41,7 +39,9 @@ class ActiveRun:
     run: Run
     plan: Plan
     rungs: dict[int, int]  # step -> level
+    slot: int
     step: int = 0
+    seconds: float = 0.0  # since it was last started
     state: Handle = None
     deaths: int = 0  # of workers, on this leg
     future: Future[tuple[LegReport, Handle]] | None = None
@@ -63,20 +63,33 @@ class ActiveRun:
 
 
 class Runner:
-    def __init__(self, record: Recorder, trainer: Trainer, workers: Workers) -> None:
+    def __init__(
+        self,
+        record: Recorder,
+        trainer: Trainer,
+        workers: Workers,
+        trial_timeout: float | None = None,
+    ) -> None:
+        self.trial_timeout = trial_timeout
         self.record = record
         self.trainer = trainer
         self.workers = workers
         self.active: dict[str, ActiveRun] = {}
         self._arrivals: SimpleQueue[ActiveRun] = SimpleQueue()
         self.seconds_trained = self.seconds_modelled = 0.0  # of the same legs
+        complete = (run for run in record.runs.values() if run.outcome)
+        self._longest = max((run.curve[-1].step for run in complete), default=None)
         timed = [(run.leg, run.has_ended) for run in record.runs.values() if run.leg]
         self._now = max(
             (leg.due if has_ended else leg.sent for leg, has_ended in timed), default=0.0
         )
 
     def has_room(self) -> bool:
-        return len(self.active) < LEGS_PER_WORKER * self.workers.count()
+        each = 1 if self.trainer.environment.holds_runs else LEGS_PER_WORKER
+        return len(self.active) < each * self.workers.count()
+
+    def plan(self, config: Config) -> Plan:
+        return self.trainer.plan(config).knowing(self._longest)
 
     def is_behind(self) -> bool:
         """Whether results arrive faster than they are taken, so that workers will run dry."""
@@ -92,9 +105,15 @@ class Runner:
         A run that was interrupted retraces its curve to where its last leg would have ended, and
         takes that leg's place in the order. So a kill changes no decision.
         """
-        active = ActiveRun(run, self.trainer.plan(run.config), rungs)
+        taken = {each.slot for each in self.active.values()}
+        slot = next(slot for slot in itertools.count() if slot not in taken)
+        active = ActiveRun(run, self.plan(run.config), rungs, slot)
+        if self.trainer.environment.holds_runs:  # a function may not take the same course again
+            active.run = run = replace(run, curve=[], rungs={}, leg=None)
         leg = run.leg or self._next_leg(active)
-        active.run = self.record.save(run, state="running", reason="", leg=leg)
+        active.run = self.record.save(
+            run, state="running", reason="", traceback="", log="", leg=leg
+        )
         self.active[run.key] = active
         self._send(active)
 
@@ -113,21 +132,33 @@ class Runner:
         except MemoryError:
             return self._end(active, state="failed", reason="it ran out of memory")
 
+        run, step = active.run, report.points[-1].step if report.points else active.step
         self.seconds_trained += report.seconds
-        self.seconds_modelled += active.plan.seconds(active.leg.stop - active.step)
-        run, active.step, active.deaths = active.run, active.leg.stop, 0
+        self.seconds_modelled += active.plan.seconds(step - active.step)
+        active.step, active.seconds, active.deaths = step, active.seconds + report.seconds, 0
         known = run.curve[-1].step if run.curve else 0
-        curve = run.curve + [point for point in report.points if point.step > known]
-        active.run = run = replace(run, curve=curve, seconds=run.seconds + report.seconds)
+        active.run = run = replace(
+            run,
+            curve=run.curve + [point for point in report.points if point.step > known],
+            seconds=run.seconds + report.seconds,
+            size=report.size or run.size,
+            log=(run.log + report.log)[-LONGEST_LOG:],
+        )
+        if report.failed:
+            return self._end(
+                active, state="failed", reason=report.failed, traceback=report.traceback
+            )
         if report.diverged:
             return self._end(active, state="diverged", reason=report.diverged)
         if report.outcome:
             active.run = run = replace(run, outcome=report.outcome)
+            self._longest = max(step, self._longest or 0)
             if judge.keeps_weights(run):
                 self._save_model(run, active.state)
             return self._end(active, state="complete")
         level = active.rungs.get(active.step)
-        if level is not None and level not in run.rungs:
+        is_at_end = self._longest == step and self.trainer.environment.holds_runs
+        if level is not None and level not in run.rungs and not is_at_end:
             # Its best so far: a trial that has begun to overfit may still keep an earlier epoch.
             scores = (point.values[self.record.sweep.metric] for point in run.curve)
             score = min(scores, key=self.record.badness)
@@ -150,7 +181,8 @@ class Runner:
         leg = Leg(run.config, run.seed, self.trainer.plan(run.config).steps)
         report, state = self.result_of(lambda: self.workers.submit_leg(leg, None))
         if report.outcome is None:
-            raise Error(f"Trial {run.trial} diverged when it was trained again here.")
+            reason = report.failed or report.diverged
+            raise Error(f"Trial {run.trial} did not complete when it was trained again: {reason}.")
         saved = self._save_model(run, state)
         self.record.save(run, outcome=report.outcome)  # another processor rounds otherwise
         return saved
@@ -160,22 +192,17 @@ class Runner:
         return self.result_of(lambda: self.workers.submit(job, *args))
 
     def result_of(self, submit: Callable[[], Future[T]]) -> T:
-        """The job is sent again if its worker dies."""
-        for _ in range(ATTEMPTS):
-            future = submit()
-            try:
-                while True:
-                    try:
-                        return future.result(timeout=1)
-                    except TimeoutError:
-                        self.workers.check()
-            except WorkerLost:
-                continue
-        raise Error(f"The winner could not be finished: {LOST}. Free some and run this again.")
+        try:
+            return result_of(self.workers, submit)
+        except WorkerLost:
+            raise Error(
+                f"The winner could not be finished: {LOST}. Free some and run this again."
+            ) from None
 
     def _save_model(self, run: Run, state: Handle) -> bytes:
         saved = self.trainer.save(run.config, self.workers.fetch(state))
-        write_atomically(self.record.folder.weights_path(run.key), saved)
+        if saved:
+            write_atomically(self.record.folder.weights_path(run.key), saved)
         return saved
 
     def _end(self, active: ActiveRun, **changes: Any) -> Run:
@@ -184,9 +211,7 @@ class Runner:
 
     def _next_leg(self, active: ActiveRun) -> LegTiming:
         plan = active.plan
-        epochs = max(1, int(LEG_SECONDS / plan.seconds(plan.steps_per_epoch)))
-        limit = (active.step // plan.steps_per_epoch + epochs) * plan.steps_per_epoch
-        stop = min(plan.steps, limit, *(step for step in active.rungs if step > active.step))
+        stop = plan.next_stop(active.step, active.rungs)
         # Legs queue for the workers, so this one begins once fewer than that many are ahead.
         ahead = sorted(each.leg.due for each in self.active.values() if each is not active)
         count = self.workers.count()
@@ -196,7 +221,8 @@ class Runner:
     def _send(self, active: ActiveRun) -> None:
         run, plan = active.run, active.plan
         early = plan.early_points(min(active.rungs, default=plan.steps))
-        leg = Leg(run.config, run.seed, active.leg.stop, early)
+        left = self.trial_timeout and max(0.01, self.trial_timeout - active.seconds)
+        leg = Leg(run.config, run.seed, active.leg.stop, early, active.slot, left)
         active.future = self.workers.submit_leg(leg, active.state)
         if not self.workers.keeps_order:
             active.future.add_done_callback(lambda _: self._arrivals.put(active))

@@ -25,6 +25,7 @@ from mnist_exp.store.records import Run
 BEST_KEPT, LATEST_KEPT, REBUILD_EVERY = 50, 150, 50
 TPE_STARTUP = 6  # ended trials, until which its draws are random
 TPE_EVERY = 4
+BLIND_DRAWS = 10
 LEADER_ODDS = (0.6, 0.25, 0.15)  # that a step starts from the best trial, the second or the third
 SMALL_SPACE = 10_000
 REDRAWS = 30
@@ -67,7 +68,7 @@ class Sampler:
         for guess in self.first_guesses if len(self.seen) < len(self.first_guesses) else ():
             if identity(guess) not in self.seen:
                 return guess, True
-        leaders = self._leaders() if self.spec.sampler == "tpe" and number % TPE_EVERY else []
+        leaders = self._leaders() if self._steps_now(number) else []
         if leaders:
             config = self._step_from(leaders, number)
         else:
@@ -137,12 +138,17 @@ class Sampler:
         self.mixed = 0
         return config
 
+    def _steps_now(self, number: int) -> bool:
+        """With no first guesses, the early leaders are only the best of a few blind draws."""
+        is_early = not self.first_guesses and len(self.seen) < BLIND_DRAWS
+        return self.spec.sampler == "tpe" and bool(number % TPE_EVERY) and not is_early
+
     def _leaders(self) -> list[Run]:
         """By their latest score, so that a strong trial leads before it has ended."""
         scored = [
             (badness(self.goal, score), run.trial, run)
             for run in self.trials()
-            if run.state != "diverged" and (score := run.latest_score) is not None
+            if not run.is_unsound and (score := run.latest_score) is not None
         ]
         return [run for *_, run in sorted(scored)[: len(LEADER_ODDS)]]
 

@@ -25,7 +25,7 @@ class Search:
         self.runner = runner
         self.deadline = deadline
         self.record = record = runner.record
-        self.plan = runner.trainer.plan
+        self.plan = runner.plan
         trials, guesses = record.trials(), runner.trainer.first_guesses(spec.space)
         self.sampler = Sampler(spec, record.sweep.goal, record.trials, guesses)
         self.halving = Halving(record)

@@ -77,6 +77,8 @@ def suggest(trial: optuna.Trial, axis: Axis) -> Any:
 def frozen_trial(run: Run, space: Space, for_drawing: bool = False) -> FrozenTrial:
     place = space.locate(run.config)
     state = TrialState.FAIL if place is None else STATES.get(run.state, TrialState.FAIL)
+    if for_drawing and place is not None and run.is_unsound:
+        state = TrialState.PRUNED
     if for_drawing and state == TrialState.PRUNED and run.score is not None:
         state = TrialState.COMPLETE  # TPE would rank it below every complete trial, even a poor one
     trial = optuna.trial.create_trial(
@@ -131,8 +133,7 @@ def importance(history: History) -> dict[str, float]:
     if len(ordered) < max(FEWEST_FOR_IMPORTANCE, TRIALS_PER_PARAM * len(swept)):
         return {}
     rows = [
-        {n: run.size if isinstance(v, tuple) else v for n, v in run.config.items() if n in swept}
-        for run in ordered
+        {n: _measurable(v, run) for n, v in run.config.items() if n in swept} for run in ordered
     ]
     columns = {name: [row[name] for row in rows if name in row] for name in swept}
     axes = {name: _axis_through(values) for name, values in columns.items() if len(set(values)) > 1}
@@ -151,8 +152,13 @@ def importance(history: History) -> dict[str, float]:
     return {name: float(share) for name, share in shares.items()}
 
 
+def _measurable(value: Any, run: Run) -> Any:
+    """Layers count by their weights."""
+    return (run.size or show(value)) if isinstance(value, tuple) else value
+
+
 def _axis_through(values: list[Any]) -> BaseDistribution:
-    if any(isinstance(value, str | bool) for value in values):
+    if any(isinstance(value, str | bool | None) for value in values):
         return CategoricalDistribution(list(dict.fromkeys(values)))
     low, high = min(values), max(values)
     return FloatDistribution(low, high, log=low > 0 and high > 10 * low)

@@ -4,6 +4,7 @@ Scalars stay text, and the rule of their key gives them a type. So `1e-4` is a n
 wanted, and a column called `no` or `2024` is a name.
 """
 
+import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -18,6 +19,7 @@ MAX_BYTES = 1_000_000
 MAX_DEPTH = 16
 MAX_VALUES = 50_000
 NULLS = ("", "~", "null", "Null", "NULL")
+NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$")
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,8 @@ class Node:
     value: "str | list[Node] | dict[str, Node] | None"
     place: str
     key: str = ""
+    spelling: str = ""  # of the key's last part, which is otherwise in lower case
+    is_quoted: bool = False  # then it is text, whatever it looks like
 
     def error(self, message: str) -> InputError:
         return InputError(f"{self.place}: " + (f"`{self.key}`: " if self.key else "") + message)
@@ -92,7 +96,9 @@ class _Builder:
             self.count += size
         elif isinstance(event, yaml.ScalarEvent):
             is_null = event.value in NULLS and not event.style
-            node = here if is_null else replace(here, value=event.value)
+            node = (
+                here if is_null else replace(here, value=event.value, is_quoted=bool(event.style))
+            )
         elif isinstance(event, yaml.SequenceStartEvent):
             node = replace(here, value=[self.node(e, key, depth + 1) for e in self.children()])
         else:
@@ -113,7 +119,7 @@ class _Builder:
             label = self.node(event, parent, depth + 1)
             name = label.text("a name as key").lower()
             child = self.node(next(self.events), f"{parent}.{name}".lstrip("."), depth + 1)
-            child = replace(child, place=label.place)
+            child = replace(child, place=label.place, spelling=label.text())
             if name in pairs:
                 raise child.error(f"repeated key (first at {pairs[name].place}). Keep one.")
             pairs[name] = child
@@ -164,15 +170,17 @@ def from_python(value: object, source: str, key: str = "", depth: int = 0) -> No
     if depth > MAX_DEPTH:
         raise InputError(f"{source}: nested over {MAX_DEPTH} deep. Does it contain itself?")
     if isinstance(value, Mapping):
-        names = {str(name).lower(): child for name, child in value.items()}
-        pairs = {
-            name: from_python(child, source, f"{key}.{name}".lstrip("."), depth + 1)
-            for name, child in names.items()
-        }
+        pairs = {}
+        for spelling, child in ((str(name), child) for name, child in value.items()):
+            name = spelling.lower()
+            node = from_python(child, source, f"{key}.{name}".lstrip("."), depth + 1)
+            pairs[name] = replace(node, spelling=spelling)
         return replace(here, value=pairs)
     if isinstance(value, Sequence) and not isinstance(value, str):
         return replace(here, value=[from_python(item, source, key, depth + 1) for item in value])
-    return here if value is None else replace(here, value=str(value))
+    return (
+        here if value is None else replace(here, value=str(value), is_quoted=isinstance(value, str))
+    )
 
 
 def to_python(node: Node) -> Any:
@@ -189,8 +197,9 @@ def with_value(root: Node, path: Sequence[str], value: Node) -> Node:
     if not path:
         return value
     pairs = dict(root.value) if isinstance(root.value, dict) else {}
-    blank = Node(None, value.place, f"{root.key}.{path[0]}".lstrip("."))
-    pairs[path[0]] = with_value(pairs.get(path[0], blank), path[1:], value)
+    name = path[0].lower()
+    old = pairs.get(name, Node(None, value.place, f"{root.key}.{name}".lstrip("."), path[0]))
+    pairs[name] = replace(with_value(old, path[1:], value), spelling=old.spelling)
     return replace(root, value=pairs)
 
 
@@ -203,6 +212,8 @@ class _Dumper(yaml.SafeDumper):
 
 
 _Dumper.add_representer(tuple, _Dumper.represent_tuple)
+# So that the text "1e-4" is written in quotes: PyYAML does not know it for a number.
+_Dumper.add_implicit_resolver("tag:yaml.org,2002:float", NUMBER, list("+-.0123456789"))
 
 
 def dump(content: Mapping[str, Any]) -> str:

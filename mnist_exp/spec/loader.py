@@ -11,20 +11,26 @@ from typing import Any
 
 from mnist_exp import migration
 from mnist_exp.errors import InputError, suggest
-from mnist_exp.spec import document, ranges
+from mnist_exp.portable.own_code import Code
+from mnist_exp.spec import code, document, ranges
 from mnist_exp.spec.document import Node
 from mnist_exp.spec.params import Params, aliases
 from mnist_exp.spec.rules import FLAGS, Flag, Number, Word, read_duration
 from mnist_exp.spec.space import Space, read_space, read_start
 from mnist_exp.spec.sweep import (
     ARRAYS,
+    CODE_KEYS,
+    DENSE,
     FILE_FORMAT,
+    KERAS,
     MAX_TRIALS,
     NAMED_DATA,
     NONE,
+    OBJECTIVE,
     TABLES,
     Confirm,
     DataSpec,
+    Goal,
     Spec,
     Threshold,
 )
@@ -36,6 +42,7 @@ SEED = Number(0, 2**32 - 1, whole=True)
 KEYS = (
     *("name", "data", "trials", "seed", "params", "sampler", "pruner", "min_epochs", "metric"),
     *("confirm", "start_from", "timeout", "refit", "threshold", "expect", "format"),
+    *("model", "objective", "device", "trial_timeout", "keep"),
 )
 HINTS = (
     dict.fromkeys(("parameters", "hyperparameters", "search_space", "space"), "Write `params`.")
@@ -44,13 +51,16 @@ HINTS = (
     )
     | dict.fromkeys(("method", "search_alg"), "Write `sampler`: tpe, random or grid.")
     | dict.fromkeys(("early_terminate", "scheduler"), "Write `pruner`: halving or none.")
-    | dict.fromkeys(("objective", "direction"), "Write `metric`, which knows its direction.")
-    | dict.fromkeys(("program", "command"), "Remove it: the training program is built in.")
+    | {"direction": "Write `metric: {name: NAME, goal: minimize}`."}
+    | dict.fromkeys(("program", "command"), "Name a function in it: `objective: fit.py:objective`.")
+    | {"hypermodel": "Write `model: net.py:build`."}
     | dict.fromkeys(("study_name", "project"), "Write `name`.")
     | dict.fromkeys(DataSpec.__annotations__, "Move it under `data`.")
     | {"dataset": "Write `data`.", "workers": "Pass it as an option: --workers."}
 )
 SAMPLER = Word(("tpe", "random", "grid"), {"bayes": "tpe", "bayesian": "tpe"})
+GOAL = Word(("maximize", "minimize"), {"max": "maximize", "min": "minimize"})
+DEVICE = Word(("auto", "cpu", "gpu"), {"cuda": "gpu"})
 PRUNER = Word(("halving", "none"), dict.fromkeys(("hyperband", "asha", "median"), "halving"))
 
 
@@ -64,12 +74,16 @@ def bundled() -> dict[str, Path]:
 
 def load(
     source: Source,
-    params: Params,
+    params: Mapping[str, Params],
     *,
     data: str | os.PathLike[str] | None = None,
     overrides: Mapping[str, Node] | None = None,
+    function: Code | None = None,
 ) -> Spec:
-    """`overrides` maps dotted keys to values that replace the file's."""
+    """`params` are each trainer's. `overrides` maps dotted keys to values that replace the file's.
+
+    `function` is what the file's `model` or `objective` stands for, if that came from Python.
+    """
     if isinstance(source, Mapping):
         root, stem, folder = document.from_python(source, "the mapping"), "sweep", Path.cwd()
     else:
@@ -82,7 +96,7 @@ def load(
         stem = f"{stem}-{Path(data).resolve().stem}"
     for key, value in (overrides or {}).items():
         root = _override(root, key, value)
-    return _read(root, params, stem, folder)
+    return _read(root, params, stem, folder, function)
 
 
 def _in_this_format(root: Node) -> Node:
@@ -141,9 +155,11 @@ def _override(root: Node, key: str, value: Node) -> Node:
         path = ["data", "train"]
     if path == ["data", "train"] or (path == ["data", "test"] and not _is_test_size(value)):
         value = replace(value, value=_locate(value.text("a name or a path"), Path.cwd()))
-    root = document.with_value(root, path, value)
+    if path[0] in CODE_KEYS.values() and ".py:" in value.text():
+        value = replace(value, value=str(Path(value.text()).expanduser().absolute()))
+    root = document.with_value(root, key.split(".") if path[0] == "params" else path, value)
     other = {"params.epochs": "steps", "params.steps": "epochs"}.get(".".join(path))
-    if other:
+    if other and "objective" not in root.mapping():
         root.mapping()["params"].mapping().pop(other, None)
     return root
 
@@ -161,20 +177,28 @@ def _locate(text: str, folder: Path) -> str:
     return str((folder / Path(text).expanduser()).resolve())
 
 
-def _read(root: Node, params: Params, stem: str, folder: Path) -> Spec:
-    hints = dict.fromkeys((*params, *aliases(params)), "Params go under `params`.") | HINTS
-    fields = {key: node for key, node in root.fields(KEYS, hints).items() if node.value is not None}
+def _read(
+    root: Node, params: Mapping[str, Params], stem: str, folder: Path, function: Code | None
+) -> Spec:
+    names = (*params[DENSE], *aliases(params[DENSE]))
+    hints = dict.fromkeys(names, "Params go under `params`.") | HINTS
+    if "keep" in root.fields(KEYS, hints):  # beside an `objective` it reads well as a key
+        root = document.with_value(root, ["params", "keep"], root.mapping()["keep"])
+    fields = {key: node for key, node in root.mapping().items() if node.value is not None}
 
     def node(key: str, default: str | None = None) -> Node:
         return fields.get(key, Node(default, root.place, key))
 
-    space = read_space(node("params"), params)
+    trainer = _read_trainer(fields)
+    space = read_space(node("params"), params[trainer], is_open=trainer != DENSE)
+    metric, goal = _read_metric(fields["metric"], trainer) if "metric" in fields else (None, None)
     sampler = SAMPLER.read(node("sampler", "tpe"))
     starts = (
         fields["start_from"].items("a list of param mappings") if "start_from" in fields else []
     )
     # Trials of different lengths do not compare at a share of their length.
-    uneven = sampler == "grid" or {"epochs", "steps"} & set(space.swept)
+    lengths = set() if trainer == OBJECTIVE else {"epochs", "steps"}
+    uneven = sampler == "grid" or lengths & set(space.swept)
     timeout = read_duration(node("timeout", "none"))
     trials = None if timeout else max(40, len(starts))
     if "trials" in fields:
@@ -192,7 +216,7 @@ def _read(root: Node, params: Params, stem: str, folder: Path) -> Spec:
         sampler=sampler,
         pruner=PRUNER.read(node("pruner", "none" if uneven else "halving")),
         min_epochs=Number(0, 100_000).read(node("min_epochs", "0")),
-        metric=fields["metric"].text("a metric's name").lower() if "metric" in fields else None,
+        metric=metric,
         confirm=_read_confirm(node("confirm", "true")),
         start_from=tuple(read_start(start, space) for start in starts),
         timeout=timeout,
@@ -201,8 +225,46 @@ def _read(root: Node, params: Params, stem: str, folder: Path) -> Spec:
         is_exported="data_hash" in expect,
         folder=folder,
         expect=expect,
+        trainer=trainer,
+        code=None
+        if trainer == DENSE
+        else function or code.read(fields[CODE_KEYS[trainer]], folder),
+        goal=goal,
+        device=DEVICE.read(node("device", "auto")),
+        trial_timeout=read_duration(node("trial_timeout", "none")),
         root=root,
     )
+
+
+def _read_trainer(fields: Mapping[str, Node]) -> str:
+    if "objective" not in fields:
+        return KERAS if "model" in fields else DENSE
+    if ":" not in str(fields["objective"].value) and fields["objective"].value != code.FROM_PYTHON:
+        raise fields["objective"].expected(
+            "a function, such as fit.py:objective", "To choose what ranks trials, write `metric`."
+        )
+    for key in ("model", "data", "refit", "threshold", "device"):
+        if key in fields:
+            raise fields[key].error(
+                "does not go with `objective`, which reads its own data and trains its own model. "
+                "Remove one of them."
+            )
+    return OBJECTIVE
+
+
+def _read_metric(node: Node, trainer: str) -> tuple[str, Goal | None]:
+    goal: Any = None
+    if isinstance(node.value, dict):
+        fields = node.fields(("name", "goal"), {"direction": "Write `goal`."})
+        if fields.keys() != {"name", "goal"}:
+            raise node.error("give both `name` and `goal`, as in {name: error, goal: minimize}.")
+        node, goal = fields["name"], GOAL.read(fields["goal"])
+    name = node.text("a metric's name")
+    if trainer == OBJECTIVE and goal is None:
+        raise node.error(
+            f"which way is better? Write {{name: {name}, goal: minimize}}, or maximize."
+        )
+    return (name if trainer == OBJECTIVE else name.lower()), goal
 
 
 def _read_name(node: Node) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from mnist_exp.spec.rules import Rule
+from mnist_exp.spec.rules import Free, Rule
 
 Config = Mapping[str, Any]  # a value for each param that has an effect
 Get = Callable[[str], Any]  # another param's value in the same config; None if it has no effect
@@ -31,6 +31,15 @@ class Param:
     usual: str = ""  # what new sweeps get, where the data may choose other than `default`
     aliases: tuple[str, ...] = ()  # other tools' spellings
 
+    @classmethod
+    def own(cls, name: str) -> "Param":
+        """One that only the user's code knows."""
+        return cls(name, Free(), None, "")
+
+    @property
+    def is_own(self) -> bool:
+        return not self.meaning
+
 
 Params = Mapping[str, Param]
 
@@ -41,14 +50,29 @@ def aliases(params: Params) -> dict[str, str]:
 
 def as_config(values: Mapping[str, Any]) -> Config:
     """Values from JSON, which has lists where a config has tuples."""
-    return {name: tuple(v) if isinstance(v, list) else v for name, v in values.items()}
+
+    def frozen(value: Any) -> Any:
+        return tuple(map(frozen, value)) if isinstance(value, list) else value
+
+    return {name: frozen(value) for name, value in values.items()}
+
+
+def as_plain(config: Config) -> dict[str, Any]:
+    """For a user's function, which expects lists, and may change what it is given."""
+
+    def plain(value: Any) -> Any:
+        return list(map(plain, value)) if isinstance(value, tuple) else value
+
+    return {name: plain(value) for name, value in config.items()}
 
 
 def show(value: Any) -> str:
     """A value as MLflow and tables show it; a sweep file reads it back exactly."""
     if isinstance(value, tuple | list):
-        return str(list(value))
-    return str(value).lower()
+        return f"[{', '.join(map(show, value))}]"
+    if value is None:
+        return "null"
+    return value if isinstance(value, str) else str(value).lower()
 
 
 def brief(value: Any) -> str:

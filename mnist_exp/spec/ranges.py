@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from mnist_exp.spec.document import Node
+from mnist_exp.spec.document import NULLS, Node
 from mnist_exp.spec.params import Params, show
-from mnist_exp.spec.rules import DEPTH, WIDTH, Flag, Number, Rule, Sizes, Word
+from mnist_exp.spec.rules import ANY_NUMBER, DEPTH, WIDTH, Flag, Free, Number, Rule, Sizes, Word
 
 HINTS = {
     "min": "Write `low`.",
@@ -154,13 +154,18 @@ def count(form: Form) -> float:
 def read_form(node: Node, rule: Rule, params: Params) -> Form:
     if isinstance(node.value, dict) and node.value.keys() & {"by", "cases"}:
         fields = _all_of(node, ("by", "cases"))
-        by = Word(tuple(params)).read(fields["by"])
+        spellings = {name.lower(): name for name in params}
+        by = spellings[Word(tuple(spellings)).read(fields["by"])]
         cases = {
-            params[by].rule.read(replace(case, value=key)): _read_branch(case, rule)
-            for key, case in fields["cases"].mapping().items()
+            params[by].rule.read(_key_of(case)): _read_branch(case, rule)
+            for case in fields["cases"].mapping().values()
         }
         return Cases(by, cases)
     return _read_branch(node, rule)
+
+
+def _key_of(case: Node) -> Node:
+    return Node(None if case.spelling in NULLS else case.spelling, case.place, case.key)
 
 
 def _all_of(node: Node, keys: tuple[str, str], optional: tuple[str, ...] = ()) -> dict[str, Node]:
@@ -172,8 +177,10 @@ def _all_of(node: Node, keys: tuple[str, str], optional: tuple[str, ...] = ()) -
 
 
 def _read_branch(node: Node, rule: Rule) -> Leaf | Layers:
-    if isinstance(rule, Sizes) and isinstance(node.value, dict) and "choices" not in node.value:
-        if node.value.keys() & {"low", "high"}:
+    keys = node.value.keys() if isinstance(node.value, dict) else set()
+    is_own_layers = isinstance(rule, Free) and keys & {"depth", "width"}
+    if is_own_layers or (isinstance(rule, Sizes) and keys and "choices" not in keys):
+        if keys & {"low", "high"}:
             raise node.error("a range needs a depth: {depth: 1, width: {low: 32, high: 512}}.")
         fields = _all_of(node, ("depth", "width"))
         return Layers(_read_leaf(fields["depth"], DEPTH), _read_leaf(fields["width"], WIDTH))
@@ -181,7 +188,7 @@ def _read_branch(node: Node, rule: Rule) -> Leaf | Layers:
 
 
 def _read_leaf(node: Node, rule: Rule) -> Leaf:
-    if isinstance(node.value, list) and not isinstance(rule, Sizes):
+    if isinstance(node.value, list) and not isinstance(rule, Sizes | Free):
         raise node.error("a bare list is ambiguous. Write {choices: [a, b]} or {low: a, high: b}.")
     if not isinstance(node.value, dict):
         return Fixed(rule.read(node))
@@ -190,6 +197,11 @@ def _read_leaf(node: Node, rule: Rule) -> Leaf:
         if len(fields) > 1:
             raise node.error("`choices` cannot be mixed with a range. Keep one or the other.")
         return _read_choices(fields["choices"], rule)
+    if isinstance(rule, Free):
+        ends = [rule.read(fields[key]) for key in ("low", "high", "step") if key in fields]
+        # From 0 to 1 is a share, however it is written.
+        is_whole = all(type(end) is int for end in ends) and ends != [0, 1]
+        rule = replace(ANY_NUMBER, whole=is_whole)
     if not isinstance(rule, Number):
         raise node.error(f"has no range. Write {{choices: [...]}} from {rule.describe()}.")
     return _read_range(node, replace(rule, word=""))

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from mnist_exp.errors import suggest
-from mnist_exp.spec.document import Node
+from mnist_exp.spec.document import NUMBER, Node
 
 MAX_LAYERS = 64
 FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
@@ -97,6 +97,30 @@ class Sizes:
         if any(isinstance(width.value, list) for width in widths):
             raise node.error("to sweep over several, write {choices: [[128], [256, 128]]}.")
         return tuple(WIDTH.read(width) for width in widths)
+
+
+class Free:
+    """Of a param that only the user's code knows: a value has the type that it looks like."""
+
+    def describe(self) -> str:
+        return "numbers, text, `true`, `false`, `null` or lists of those"
+
+    def read(self, node: Node) -> Any:
+        if isinstance(node.value, dict):
+            raise node.expected(self.describe())
+        if isinstance(node.value, list):
+            return tuple(map(self.read, node.value))
+        if node.value is None or node.is_quoted:
+            return node.value
+        if not NUMBER.match(node.value):
+            return {"true": True, "false": False}.get(node.value.lower(), node.value)
+        number = ANY_NUMBER.read(node)
+        return (
+            int(node.value) if node.value.lstrip("+-").isdigit() and abs(number) < 2**63 else number
+        )
+
+
+ANY_NUMBER = Number(-1e300, 1e300)
 
 
 def read_duration(node: Node) -> float | None:

@@ -8,7 +8,7 @@ from typing import Any
 
 from mnist_exp.spec import ranges
 from mnist_exp.spec.document import Node, parse
-from mnist_exp.spec.params import Config, Derived, Get, Params, aliases, as_config, show
+from mnist_exp.spec.params import Config, Derived, Get, Param, Params, aliases, as_config, show
 from mnist_exp.spec.ranges import Cases, Choices, Fixed, Form, Layers, Leaf, Range
 from mnist_exp.spec.rules import Sizes
 
@@ -73,7 +73,8 @@ class Space:
     def filled(self, config: Config) -> Config:
         """A stored config, with the default of each param that was added after it was drawn."""
         fixed = {name: Fixed(value) for name, value in config.items()}
-        return replace(self, forms=fixed).only()
+        dropped = {name: value for name, value in config.items() if name not in self.params}
+        return {**replace(self, forms=fixed).only(), **dropped}
 
     def draw(self, pick: Pick) -> Config:
         values: dict[str, Any] = {}
@@ -86,7 +87,9 @@ class Space:
                 values[name] = self._value(name, get, pick) if applies else None
             return values[name]
 
-        return {name: get(name) for name in self.params if get(name) is not None}
+        # To the user's code, None is a value like any other.
+        own = {name for name in self.forms if name in self.params and self.params[name].is_own}
+        return {name: get(name) for name in self.params if get(name) is not None or name in own}
 
     def _value(self, name: str, get: Get, pick: Pick) -> Any:
         form, label = self.forms.get(name), name
@@ -94,7 +97,7 @@ class Space:
             return self.default(name, get)
         if isinstance(form, Cases):
             # Where the other param has no effect, its first case stands in.
-            case = next(iter(form.cases)) if get(form.by) is None else get(form.by)
+            case = get(form.by) if get(form.by) in form.cases else next(iter(form.cases))
             form, label = form.cases[case], f"{name}[{show(case)}]"
 
         def value(leaf: Leaf, suffix: str = "", part: str | int | None = None) -> Any:
@@ -128,9 +131,12 @@ class Space:
 
     def complete(self, partial: Config, pick: Pick) -> Config:
         """A config with the values of `partial` where they fit, and the rest from `pick`."""
-        return self.draw(
-            lambda axis: given if (given := axis.value_in(partial)) in axis.leaf else pick(axis)
-        )
+
+        def given_or_picked(axis: Axis) -> Any:
+            given = axis.value_in(partial)
+            return given if axis.param in partial and given in axis.leaf else pick(axis)
+
+        return self.draw(given_or_picked)
 
     def nearest(self, wanted: Config) -> Config:
         """The config that is closest to these values, and to the defaults for all others."""
@@ -196,11 +202,15 @@ def agrees(config: Config, partial: Config) -> bool:
     return all(config.get(name, value) == value for name, value in partial.items())
 
 
-def read_space(node: Node, params: Params) -> Space:
-    fields = {} if node.value is None else node.fields(params, aliases(params))
+def read_space(node: Node, params: Params, is_open: bool = False) -> Space:
+    """An open space also takes params of any other name, for the user's code."""
+    if is_open and node.value is not None:
+        own = [child.spelling for key, child in node.mapping().items() if key not in params]
+        params = {**{name: Param.own(name) for name in own}, **params}
+    fields = {} if node.value is None else _fields(node, params)
     forms = {name: ranges.read_form(n, params[name].rule, params) for name, n in fields.items()}
     space = Space(params, forms)
-    if "epochs" in fields and "steps" in fields:
+    if "epochs" in fields and "steps" in fields and not params["steps"].is_own:
         raise fields["steps"].error("`epochs` and `steps` both give the length. Keep one.")
     needs = {name: set(param.needs) for name, param in params.items()}
     for name, form in space.forms.items():
@@ -216,9 +226,15 @@ def read_space(node: Node, params: Params) -> Space:
     return space
 
 
-def parse_space(file: str, params: Params) -> Space:
+def _fields(node: Node, params: Params) -> dict[str, Node]:
+    spellings = {name.lower(): name for name in params}
+    fields = node.fields(spellings, aliases(params))
+    return {spellings[key]: child for key, child in fields.items()}
+
+
+def parse_space(file: str, params: Params, is_open: bool = False) -> Space:
     """The space of a sweep file that the store kept."""
-    return read_space(parse(file, "the stored sweep").mapping()["params"], params)
+    return read_space(parse(file, "the stored sweep").mapping()["params"], params, is_open)
 
 
 def _check_cases(space: Space, form: Cases, node: Node) -> None:
@@ -228,9 +244,12 @@ def _check_cases(space: Space, form: Cases, node: Node) -> None:
     for branch in ranges.branches(parent):
         if isinstance(branch, Fixed) and isinstance(branch.value, Derived | None):
             raise node.error(f"`by` names `{form.by}`, which the file does not set. Set it.")
-        if isinstance(param.rule, Sizes) or ranges.count(branch) > 1000:
+        if (
+            isinstance(param.rule, Sizes)
+            or isinstance(branch, Layers)
+            or ranges.count(branch) > 1000
+        ):
             raise node.error(f"`by` needs a param with a few plain values; `{form.by}` is not one.")
-        assert not isinstance(branch, Layers)
         values.extend([branch.value] if isinstance(branch, Fixed) else branch.points())
     if missing := [show(value) for value in values if value not in form.cases]:
         raise node.error(f"`cases` must cover every `{form.by}`. Add: {', '.join(missing)}.")
@@ -238,7 +257,7 @@ def _check_cases(space: Space, form: Cases, node: Node) -> None:
 
 def read_start(node: Node, space: Space) -> Config:
     """One entry of `start_from`, checked to lie inside the space."""
-    fields = node.fields(space.params, aliases(space.params))
+    fields = _fields(node, space.params)
     partial = {name: space.params[name].rule.read(child) for name, child in fields.items()}
     config = space.complete(with_cases(partial, space), lambda axis: ranges.extremes(axis.leaf)[-1])
     for name, value in partial.items():

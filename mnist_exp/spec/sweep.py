@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
+from mnist_exp.portable.own_code import Code
 from mnist_exp.spec import ranges
 from mnist_exp.spec.document import Node, dump
 from mnist_exp.spec.params import Config
@@ -18,6 +19,8 @@ TABLES = (*TEXT_TABLES, ".parquet", ".pq", ".xlsx", ".xlsm")
 ARRAYS = "<arrays>"  # stands in a file for data that was passed from Python
 NONE = "none"
 Goal = Literal["maximize", "minimize"]
+DENSE, KERAS, OBJECTIVE = "dense", "keras", "objective"  # the trainers
+CODE_KEYS = {KERAS: "model", OBJECTIVE: "objective"}
 
 
 def badness(goal: Goal, score: float) -> float:
@@ -101,6 +104,11 @@ class Spec:
     is_exported: bool  # then it lists every param of the release that wrote it
     folder: Path  # of the file
     expect: Mapping[str, Node]
+    trainer: str
+    code: Code | None  # of `model` or `objective`
+    goal: Goal | None  # of a metric that is not built in
+    device: str
+    trial_timeout: float | None
     root: Node = field(repr=False)
 
     def node(self, *path: str) -> Node:
@@ -119,15 +127,18 @@ class Spec:
         """The file as it was understood, with options applied."""
         content = {
             "name": self.name,
-            "data": self.data.plain(),
+            **({CODE_KEYS[self.trainer]: self.code.reference} if self.code else {}),
+            "data": None if self.trainer == OBJECTIVE else self.data.plain(),
+            "device": None if self.device == "auto" else self.device,
             "trials": self.trials,
             "seed": self.seed,
             "sampler": self.sampler,
             "pruner": self.pruner,
             "min_epochs": self.min_epochs or None,
-            "metric": self.metric,
+            "metric": {"name": self.metric, "goal": self.goal} if self.goal else self.metric,
             "confirm": self.confirm.plain(),
             "timeout": self.timeout and f"{self.timeout:g}s",
+            "trial_timeout": self.trial_timeout and f"{self.trial_timeout:g}s",
             "refit": self.refit or None,
             "threshold": self.threshold and self.threshold.plain(),
             "start_from": [dict(start) for start in self.start_from] or None,

@@ -17,11 +17,11 @@ REMEDY = "Run the sweep again to mend it, or restore it from a backup."
 
 
 def by_last_score(trials: Iterable[Run], goal: Goal) -> list[Run]:
-    """The trials that say something about their config, best first and diverged ones last.
+    """The trials that say something about their config, best first and unsound ones last.
 
     Not by how far they got: the first trials pass every rung unseen, however poor they are.
     """
-    judged = (run for run in trials if run.score is not None or run.state == "diverged")
+    judged = (run for run in trials if run.score is not None or run.is_unsound)
     return sorted(judged, key=lambda r: (r.score is None, badness(goal, r.score or 0), r.trial))
 
 
@@ -59,8 +59,8 @@ class History:
 
     def space(self) -> Space:
         """As the sweep was last run."""
-        space = parse_space(self.sweep.file, PARAMS[self.sweep.trainer])
-        return space.for_task(self.sweep.data.inputs.task, self.sweep.defaults)
+        space = parse_space(self.sweep.file, PARAMS[self.sweep.trainer], bool(self.sweep.code))
+        return space.for_task(self.sweep.task, self.sweep.defaults)
 
     def badness(self, score: float) -> float:
         return badness(self.sweep.goal, score)

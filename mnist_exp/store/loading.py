@@ -106,7 +106,7 @@ def _load_run(path: Path, old_sweep: dict[str, Any] | None) -> Run | None:
 
 
 def _migrated_result(folder: SweepFolder, old: dict[str, Any], contents: Contents) -> Result | None:
-    assert contents.sweep is not None
+    assert contents.sweep is not None and contents.sweep.data is not None
     try:
         runs = [contents.runs[key] for key in old["winner"]["runs"]]
         inputs, plain_runs = msgspec.to_builtins([contents.sweep.data.inputs, runs], str_keys=True)

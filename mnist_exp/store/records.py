@@ -4,13 +4,15 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from mnist_exp.portable.own_code import Code
 from mnist_exp.portable.predictor import Inputs, Predictor
 from mnist_exp.spec.params import Config, as_config
 from mnist_exp.spec.sweep import Goal
 from mnist_exp.tasks.errors import Errors
 from mnist_exp.trainers.reports import Outcome, Point
 
-FORMAT = 2
+FORMAT = 3
+LOST = "its worker died 3 times, most likely for lack of memory"
 RunKind = Literal["trial", "confirm", "train"]
 RunState = Literal["running", "interrupted", "complete", "pruned", "diverged", "failed"]
 SweepState = Literal["running", "interrupted", "complete", "failed"]
@@ -46,6 +48,8 @@ class Run(Struct, frozen=True):
     leg: LegTiming | None = None
     state: RunState = "running"
     reason: str = ""
+    traceback: str = ""  # of an exception in the user's code
+    log: str = ""  # the end of what that code printed
     rungs: dict[int, float] = {}  # level n is at a share of 3**-n of the trial's length
     curve: list[Point] = []
     outcome: Outcome | None = None
@@ -64,6 +68,11 @@ class Run(Struct, frozen=True):
     @property
     def has_ended(self) -> bool:
         return self.state not in ("running", "interrupted")
+
+    @property
+    def is_unsound(self) -> bool:
+        """Whether its config is to blame for its having no score, and not the machine."""
+        return self.state == "diverged" or (self.state == "failed" and self.reason != LOST)
 
     @property
     def score(self) -> float | None:
@@ -105,7 +114,7 @@ class Result(Struct, frozen=True):
 
     runs: list[Run]  # every counted run of the winning config; the first is the model
     finalists: list[Finalist]
-    predictor: Predictor
+    predictor: Predictor | None  # None for an objective, which leaves no model
     origin: dict[str, str]
     assessment: Assessment | None = None
     importance: dict[str, float] = {}
@@ -121,8 +130,16 @@ class Result(Struct, frozen=True):
         return self.runs[0]
 
     @property
+    def weights_hash(self) -> str:
+        return self.predictor.weights_hash if self.predictor else ""
+
+    @property
+    def digest(self) -> str:
+        return self.predictor.digest if self.predictor else ""
+
+    @property
     def weights_key(self) -> str:
-        return weights_key(self.run, self.predictor.weights_hash, self.is_refit)
+        return weights_key(self.run, self.weights_hash, self.is_refit)
 
 
 def weights_key(run: Run, weights_hash: str, is_refit: bool) -> str:
@@ -156,7 +173,7 @@ class Sweep(Struct, frozen=True):
     goal: Goal
     swept: list[str]
     defaults: dict[str, Any]  # of the params, as they were when it began
-    data: DataFacts
+    data: DataFacts | None  # None for an objective, which reads its own
     basis: str  # a hash of all that must stay the same for scores to compare
     origin: dict[str, str]  # user, git commit, processor and library versions
     state: SweepState = "running"
@@ -164,7 +181,12 @@ class Sweep(Struct, frozen=True):
     warnings: list[str] = []  # about the data
     unfit: list[int] = []  # trials that the edited file no longer describes
     numbered: int = 0  # how many trials it had when it last stopped, so that a lost one shows
+    code: Code | None = None  # of `model` or `objective`. It is shown and copied, never run.
     format: int = FORMAT
+
+    @property
+    def task(self) -> str:
+        return self.data.inputs.task if self.data else self.trainer
 
 
 class Links(Struct, frozen=True):

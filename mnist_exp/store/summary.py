@@ -112,7 +112,7 @@ class Summary(Struct, frozen=True):
 def summarise(history: History, links: Links) -> Summary:
     sweep, result = history.sweep, history.result
     counts: Counter[str] = Counter(run.state for run in history.trials())
-    is_logged = result and links.predictor in ("", result.predictor.digest)
+    is_logged = result and links.predictor in ("", result.digest)
     leaders = []
     for run in history.ranked()[:LEADERS]:
         assert run.outcome is not None
@@ -135,7 +135,7 @@ def summarise(history: History, links: Links) -> Summary:
         experiment_id=links.experiment_id or None,
         parent_run_id=links.parent_run_id or None,
         model_uri=(links.model_uri or None) if is_logged else None,
-        task=sweep.data.inputs.task,
+        task=sweep.task,
         goal=sweep.goal,
         damage=history.damage,
         warnings=history.warnings(),
@@ -148,11 +148,13 @@ def best_of(history: History, links: Links) -> Best | None:
     if run is None or run.outcome is None:
         return None
     seeds = result.runs if result and run.kind != "trial" else []
-    scores = run.outcome.scores | (run.test if result else {})
+    test = run.test if result else {}
+    scores = run.outcome.scores | test
     accuracies = [seed.test["test_accuracy"] for seed in seeds if "test_accuracy" in seed.test]
     tested, data = result.assessment if result else None, history.sweep.data
-    decision = result.predictor.decision if result else run.outcome.decision
-    positive = (result.predictor if result else data.inputs).positive
+    predictor = result.predictor if result else None
+    decision = (predictor or run.outcome).decision
+    inputs = predictor or (data.inputs if data else None)
     return Best(
         trial=run.trial,
         run_id=links.run_ids.get(run.uid),
@@ -160,21 +162,23 @@ def best_of(history: History, links: Links) -> Best | None:
         seed=run.seed,
         score=run.outcome.score,
         val_accuracy=scores.get("val_accuracy"),
-        test_accuracy=scores.get("test_accuracy"),
-        test_score=scores.get(test_name(history.sweep.metric)),
+        test_accuracy=test.get("test_accuracy"),
+        test_score=test.get(test_name(history.sweep.metric)),
         test_baseline=tested.baseline if tested else None,
         provisional=result is None,
         confirmed=spread([seed.outcome.score for seed in seeds if seed.outcome]),
         confirmed_test_accuracy=spread(accuracies),
         scores=scores,
-        validation_count=data.scored_rows,
-        standard_error=run.outcome.standard_error,
+        validation_count=data.scored_rows if data else None,
+        standard_error=run.outcome.standard_error if data else None,
         fold_scores=run.outcome.fold_scores,
-        test_count=data.sizes["test"] if tested else None,
+        test_count=data.sizes["test"] if data and tested else None,
         test_interval=tested.interval if tested else None,
         test_linear_baseline=tested.linear_baseline if tested else None,
         test_score_without_repeats=tested.score_without_repeats if tested else None,
         test_meetings=len(result.tested) if result else 0,
-        positive=None if positive is None else data.inputs.classes[positive],
+        positive=inputs.classes[inputs.positive]
+        if inputs and inputs.positive is not None
+        else None,
         threshold=decision.threshold,
     )

@@ -19,6 +19,8 @@ def interval(metric: Metric, predicted: Predicted, y: Array, units: Array) -> tu
     groups = np.unique(units, return_inverse=True)[1]
     count = int(groups.max()) + 1
     error, t = _resampled_error(metric, predicted, y, groups), _student(count - 1)
+    if metric.is_own:
+        return score - t * error, score + t * error
     if metric.count:
         rows = metric.count(predicted, y)
         # With no spread to see, as where all are right, only the units count as examples.
@@ -35,15 +37,20 @@ def interval(metric: Metric, predicted: Predicted, y: Array, units: Array) -> tu
 
 def standard_error(metric: Metric, predicted: Predicted, y: Array, units: Array) -> float:
     """The metric's own, or more where rows come in groups."""
-    error, groups = metric.standard_error(predicted, y), np.unique(units, return_inverse=True)[1]
+    groups = np.unique(units, return_inverse=True)[1]
+    if metric.is_own:
+        return _resampled_error(metric, predicted, y, groups, FEWEST_RESAMPLES)
+    error = metric.standard_error(predicted, y)
     if groups.max() + 1 == len(y):
         return error
     return max(error, _resampled_error(metric, predicted, y, groups))
 
 
-def _resampled_error(metric: Metric, predicted: Predicted, y: Array, groups: Array) -> float:
+def _resampled_error(
+    metric: Metric, predicted: Predicted, y: Array, groups: Array, most: int = MOST_RESAMPLES
+) -> float:
     rng, rows, count = np.random.default_rng(0), np.arange(len(y)), int(groups.max()) + 1
-    resamples = int(np.clip(MOST_VALUES / predicted.values.size, FEWEST_RESAMPLES, MOST_RESAMPLES))
+    resamples = int(np.clip(MOST_VALUES / predicted.values.size, FEWEST_RESAMPLES, most))
     scores = []
     for _ in range(resamples):
         times_drawn = np.bincount(rng.integers(count, size=count), minlength=count)

@@ -33,6 +33,7 @@ class Metric:
     # A share of 0 to 1 has the count of examples that it is worth; any other, its own error.
     count: Callable[[Predicted, Array], float] | None = None
     error: Callable[[Predicted, Array], float] | None = None
+    is_own: bool = False  # a user's: its range is unknown, and only a worker can compute it
 
     @property
     def name(self) -> str:

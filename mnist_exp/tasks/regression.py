@@ -42,14 +42,14 @@ class Regression:
         return {"loss": "mse", "target_scaling": "log" if suits_log else "standard"}
 
     def targets(self, config: Config, y: Array, train: Array) -> Targets:
-        scale = _fit_scale(config, y[train])
+        scale = fit_scale(config, y[train])
         if isinstance(scale, LogScale):
             y = np.log(np.maximum(y, y[train].min()) + scale.shift)
         table = ((y - scale.mean) / scale.deviation).astype(np.float32)[:, None]
         return Targets(table, np.ones(len(y), np.float32), np.arange(len(y), dtype=np.int32))
 
     def calibrate(self, config: Config, outputs: Array, y: Array, y_train: Array) -> Calibration:
-        scale = _fit_scale(config, y_train)
+        scale = fit_scale(config, y_train)
         if not isinstance(scale, LogScale) or config["loss"] == "mae":  # a median needs no mending
             return scale
         # The exponential of a mean logarithm falls short of the mean: Duan's smearing estimate.
@@ -112,7 +112,9 @@ def _shift(y: Array) -> float:
     return float((np.quantile(above, 0.25) if len(above) else 1) - y.min())
 
 
-def _fit_scale(config: Config, y: Array) -> TargetScale:
+def fit_scale(config: Config, y: Array) -> TargetScale:
+    if config["target_scaling"] == "none":
+        return TargetScale(0.0, 1.0)
     if config["target_scaling"] == "standard":
         return TargetScale(float(y.mean()), float(y.std()) or 1.0)
     shift = _shift(y)

@@ -3,16 +3,19 @@
 import json
 import re
 import time
+from dataclasses import dataclass
 from typing import Any
 
 import msgspec
 from mlflow.entities import Metric
 
-from mnist_exp.spec.params import brief, show
+from mnist_exp.exports import configs
+from mnist_exp.report import curves
+from mnist_exp.spec.params import describe, show
 from mnist_exp.store.records import Run, Sweep
 from mnist_exp.store.summary import Summary
 from mnist_exp.text import metric_words, show_score
-from mnist_exp.trainers.catalogue import trainer_type
+from mnist_exp.trainers.catalogue import title
 
 STATUS = {
     "running": "RUNNING",
@@ -64,38 +67,52 @@ def milliseconds(seconds: float) -> int:
     return int(seconds * 1000)
 
 
-def provenance(sweep: Sweep) -> dict[str, str]:
+def provenance(sweep: Sweep, uid: str) -> dict[str, str]:
     origin = dict(sweep.origin)
     tags = {
         "mlflow.user": origin.pop("user"),
+        UID: uid,
+        SWEEP_ID: sweep.uid,
         "mlflow.source.name": "mnist-exp",
         "mlflow.source.git.commit": origin.pop("git_commit"),
         "processor": origin.pop("processor"),
-        "data_hash": sweep.data.digest,
+        "data_hash": sweep.data.digest if sweep.data else "",
     } | {f"version.{library}": number for library, number in origin.items()}
     return {key: value for key, value in tags.items() if value}
 
 
 def run_name(sweep: Sweep, run: Run) -> str:
-    network = trainer_type(sweep.trainer).title(run.config)[:80]
+    network = title(sweep.trainer, run.config, sweep.swept)[:80]
     if run.kind == "trial":
-        return f"trial {run.trial}: {network}"
+        return f"trial {run.trial}: {network}".rstrip(": ")
     if run.kind == "confirm":
         return f"confirm trial {run.trial}, seed {run.seed}"
-    return f"seed {run.seed}: {network}"
+    return f"seed {run.seed}: {network}".rstrip(": ")
+
+
+def key_of(name: str) -> str:
+    """MLflow takes few marks in a key, and none that would make it a path."""
+    return re.sub(r"[^\w. -]|^\.+", "_", name)[:250] or "_"
+
+
+def param_key(name: str) -> str:
+    return "params.seed" if name == "seed" else key_of(name)
 
 
 def run_params(run: Run) -> dict[str, str]:
-    return {name: show(value) for name, value in run.params.items()} | {"seed": str(run.seed)}
+    params = {param_key(name): show(value)[:6000] for name, value in run.params.items()}
+    return params | {"seed": str(run.seed)}
 
 
 def run_metrics(run: Run, known_points: int) -> list[Metric]:
     """With the recorded times, by which MLflow drops what it is sent twice."""
     metrics = []
     for point in run.curve[known_points:]:
-        values = point.values | {"epoch": point.epoch}
+        values = {"epoch": point.epoch} | point.values
         when = milliseconds(point.time)
-        metrics += [Metric(name, value, when, point.examples) for name, value in values.items()]
+        metrics += [
+            Metric(key_of(name), value, when, point.examples) for name, value in values.items()
+        ]
     on_curves = run.curve[-1].values if run.curve else {}
     scores = run.outcome.scores if run.outcome else {}
     finals = (
@@ -104,7 +121,53 @@ def run_metrics(run: Run, known_points: int) -> list[Metric]:
     folds = run.outcome.fold_scores if run.outcome else []
     finals |= {f"fold_{number}_score": score for number, score in enumerate(folds, 1)}
     when, step = milliseconds(run.ended or 0), run.curve[-1].examples if run.curve else 0
-    return metrics + [Metric(k, v, when, step) for k, v in finals.items() if v is not None]
+    return metrics + [Metric(key_of(k), v, when, step) for k, v in finals.items() if v is not None]
+
+
+@dataclass(frozen=True)
+class Content:
+    """What MLflow lacks of a run."""
+
+    name: str
+    start: int
+    end: int | None
+    status: str
+    tags: dict[str, str]  # those that it is created with
+    changing_tags: dict[str, str]
+    params: dict[str, str]
+    metrics: list[Metric]
+    files: dict[str, bytes]
+
+    @classmethod
+    def of(cls, sweep: Sweep, run: Run, parent_id: str | None, known: Revision | None) -> "Content":
+        tags = {"kind": run.kind} | ({} if run.kind == "train" else {"trial": str(run.trial)})
+        tags |= {"mlflow.parentRunId": parent_id} if parent_id else {}
+        revision, before = Revision.of(sweep, run), known or Revision()
+        changing = {"state": run.state, REVISION: revision.as_tag()}
+        if revision.has_reason or before.has_reason:
+            changing["reason"] = run.reason
+        if revision.is_unfit or before.is_unfit:
+            changing["fits"] = str(not revision.is_unfit).lower()
+        is_running = run.state == "running"
+        # An objective that was interrupted starts its curve again.
+        known_points = before.points if sweep.data or before.state == "running" else 0
+        return cls(
+            name=run_name(sweep, run),
+            start=milliseconds(run.started),
+            end=None if is_running else milliseconds(run.ended or time.time()),
+            status=STATUS[run.state],
+            tags=tags | provenance(sweep, run.uid),
+            changing_tags=changing,
+            params={} if known else run_params(run),
+            metrics=run_metrics(run, known_points),
+            files={} if is_running else run_files(sweep, run),
+        )
+
+
+def run_files(sweep: Sweep, run: Run) -> dict[str, bytes]:
+    files = curves.files(sweep, run) | {"config.yaml": configs.run_config(sweep, run).encode()}
+    log = f"{run.log}\n{run.traceback}".strip()
+    return files | ({"log.txt": f"{log}\n".encode()} if log else {})
 
 
 def warnings_tag(warnings: list[str]) -> dict[str, str]:
@@ -148,13 +211,16 @@ def description(summary: Summary) -> str:
     if best is None:
         return f"No complete trial. {progress}"
     result = f"**{'Best so far' if best.provisional else 'Winner'}: trial {best.trial}**"
-    result += f", {summary.metric} {show_score(best.score)}"
+    result += f", {_as_text(summary.metric)} {show_score(best.score)}"
     if best.test_score is not None:
         result += f", test {metric_words(summary.metric)} {show_score(best.test_score)}"
     if best.test_interval:
         low, high = map(show_score, best.test_interval)
         result += f" (95%: {low} to {high}, from {best.test_count:,} rows)"
-    params = ", ".join(f"`{n}={brief(best.params[n])}`" for n in summary.swept if n in best.params)
+    settings = (
+        describe(best.params, [n]).replace("`", "'") for n in summary.swept if n in best.params
+    )
+    params = ", ".join(f"`{each}`" for each in settings).replace("\n", " ")
     report = "" if best.provisional else " See `report.html` under Artifacts."
     warnings = "".join(f"**Warning:** {_as_text(each)}\n\n" for each in summary.warnings)
     return f"{warnings}{result}. {params}. {progress}{report}"[:LONGEST_TAG]
@@ -168,7 +234,7 @@ def leaderboard(sweep: Sweep) -> str:
         "searchFilter": "tags.kind = 'trial'",
         "selectedColumns": [
             "metrics.`score`",
-            *(f"params.`{n}`" for n in sweep.swept),
+            *(f"params.`{param_key(n)}`" for n in sweep.swept),
             "tags.`state`",
         ],
     }

@@ -2,23 +2,34 @@
 
 import tempfile
 import time
+import uuid
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlparse
+from urllib.request import url2pathname
 
 from mlflow.entities import Metric, Param, RunTag, ViewType
 from mlflow.exceptions import MlflowException
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
 from mnist_exp.errors import InputError, TrackingError
-from mnist_exp.exports import configs
-from mnist_exp.report import curves
 from mnist_exp.store.records import Run, Sweep, run_key
-from mnist_exp.tracking import embedded, entries
+from mnist_exp.tracking import bulk, embedded, entries
 from mnist_exp.tracking.client import open_client, pages
-from mnist_exp.tracking.entries import REVISION, STATUS, SWEEP_ID, UID, Revision, milliseconds
+from mnist_exp.tracking.entries import (
+    REVISION,
+    STATUS,
+    SWEEP_ID,
+    UID,
+    Content,
+    Revision,
+    milliseconds,
+)
 from mnist_exp.tracking.target import LEADERBOARD, Target
 
 METRICS_PER_REQUEST = 800  # MLflow takes 1,000 entries in all
@@ -125,7 +136,7 @@ class Mirror:
 
     def check_artifacts(self) -> None:
         """Before any training, so that everything to come can be logged."""
-        location = self.client.get_experiment(self.experiment_id).artifact_location
+        location = self.location
         if self.target.is_server and location.startswith(("/", "file:")):
             raise TrackingError(
                 f"MLflow at {self.target} keeps artifacts in a plain folder, so curves and models "
@@ -142,19 +153,15 @@ class Mirror:
                 f"destination is writable, and not full. ({self.target.scrub(str(error))[-200:]})"
             ) from None
 
-    def create(
-        self, sweep: Sweep, uid: str, name: str, started: float, tags: dict[str, str]
-    ) -> Entry:
+    def _create(self, uid: str, name: str, start: int, tags: dict[str, str]) -> Entry:
         if uid not in self.entries:
-            tags = tags | entries.provenance(sweep) | {UID: uid, SWEEP_ID: sweep.uid}
-            run = self.client.create_run(self.experiment_id, milliseconds(started), tags, name)
+            run = self.client.create_run(self.experiment_id, start, tags, name)
             self.entries[uid] = Entry.of(run)
         return self.entries[uid]
 
     def parent(self, sweep: Sweep) -> Entry:
-        entry = self.create(
-            sweep, sweep.uid, f"sweep: {sweep.name}", sweep.started, {"kind": "sweep"}
-        )
+        tags = {"kind": "sweep"} | entries.provenance(sweep, sweep.uid)
+        entry = self._create(sweep.uid, f"sweep: {sweep.name}", milliseconds(sweep.started), tags)
         if self.parent_id is None:
             view = entries.leaderboard(sweep)
             tag = f"mlflow.sharedViewState.{LEADERBOARD}"
@@ -169,35 +176,49 @@ class Mirror:
         if sweep.kind == "sweep":
             self.parent(sweep)
         deadline, done = time.monotonic() + SENDING_SECONDS, 0
+        if not self.target.address:
+            self._insert(sweep, [run for run in runs if run.uid not in self.entries], deadline)
         width = SERVER_THREADS if self.target.is_server else 1
         with ThreadPoolExecutor(width) as threads:
-            while done < len(runs) and time.monotonic() < deadline:
+            while done < len(runs) and (
+                time.monotonic() < deadline or self._has(sweep, runs[done])
+            ):
                 group = runs[done : done + width]
                 done += len(list(threads.map(lambda run: self._send_run(sweep, run), group)))
         return done
 
+    def _has(self, sweep: Sweep, run: Run) -> bool:
+        entry = self.entries.get(run.uid)
+        return bool(entry and (entry.is_deleted or entry.revision == Revision.of(sweep, run)))
+
+    def _insert(self, sweep: Sweep, runs: list[Run], deadline: float) -> None:
+        contents, inserted = {}, {}
+        for run in takewhile(lambda _: time.monotonic() < deadline, runs):
+            run_id, content = uuid.uuid4().hex, Content.of(sweep, run, self.parent_id, None)
+            uri, revision = bulk.artifact_uri(self.location, run_id), Revision.of(sweep, run)
+            _write(Path(url2pathname(urlparse(uri).path)), content.files)
+            contents[run_id] = content
+            inserted[run.uid] = Entry(
+                run_id, uri, content.status, revision, False, run.kind, run.trial, run.seed
+            )
+        bulk.insert(self.target.database, self.experiment_id, self.location, contents)
+        self.entries |= inserted
+
+    @cached_property
+    def location(self) -> str:
+        return str(self.client.get_experiment(self.experiment_id).artifact_location)
+
     def _send_run(self, sweep: Sweep, run: Run) -> None:
-        tags = {"kind": run.kind} | ({} if run.kind == "train" else {"trial": str(run.trial)})
-        if self.parent_id:
-            tags["mlflow.parentRunId"] = self.parent_id
-        entry = self.create(sweep, run.uid, entries.run_name(sweep, run), run.started, tags)
-        if entry.is_deleted:
-            return
-        revision, before = Revision.of(sweep, run), entry.revision or Revision()
-        if before != revision:
-            if run.state != "running":
-                files = curves.files(sweep, run)
-                files["config.yaml"] = configs.run_config(sweep, run).encode()
-                self.upload(entry.artifact_uri, files)
-            tags = {"state": run.state, REVISION: revision.as_tag()}
-            if revision.has_reason or before.has_reason:
-                tags["reason"] = run.reason
-            if revision.is_unfit or before.is_unfit:
-                tags["fits"] = str(not revision.is_unfit).lower()
-            params = {} if entry.revision else entries.run_params(run)
-            self.log(entry, entries.run_metrics(run, before.points), tags, params)
-            entry.revision = revision
-        self.set_status(entry, run.state, run.ended)
+        entry = self.entries.get(run.uid)
+        if entry is None or not self._has(sweep, run):
+            content = Content.of(sweep, run, self.parent_id, entry.revision if entry else None)
+            entry = self._create(run.uid, content.name, content.start, content.tags)
+            if content.files:
+                self.upload(entry.artifact_uri, content.files)
+            self.log(entry, content.metrics, content.changing_tags, content.params)
+            entry.revision = Revision.of(sweep, run)
+        if not entry.is_deleted:
+            self.set_status(entry, run.state, run.ended)
 
     def log(
         self,
@@ -230,6 +251,11 @@ class Mirror:
         # The client's own method would first fetch the whole run, only to learn this URI.
         repository = get_artifact_repository(artifact_uri, tracking_uri=self.target.client_uri())
         with tempfile.TemporaryDirectory() as folder:
-            for name, content in files.items():
-                (Path(folder) / name).write_bytes(content)
+            _write(Path(folder), files)
             repository.log_artifacts(folder)
+
+
+def _write(folder: Path, files: Mapping[str, bytes]) -> None:
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content)

@@ -63,9 +63,7 @@ class Publisher:
         stored = record.folder.links()
         is_same = (stored.uri, stored.experiment_id) == (self.links.uri, self.links.experiment_id)
         if record.result and is_same:  # the result stands, and so does its model
-            self.links = replace(
-                stored, predictor=stored.predictor or record.result.predictor.digest
-            )
+            self.links = replace(stored, predictor=stored.predictor or record.result.digest)
 
     def follow(self, record: Recorder) -> None:
         self.record = record

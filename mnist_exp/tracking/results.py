@@ -52,6 +52,7 @@ def send_files(mirror: Mirror, folder: SweepFolder) -> tuple[str, str]:
             files[RECORD] = _record(folder, history)
     else:
         entry = mirror.entries[(history.model_run() or history.all_trials()[0]).uid]
+    files |= {f"code/{m.file}": m.source.encode() for m in sweep.code.modules} if sweep.code else {}
     if result:
         files[REPORT] = folder.result_file(result, REPORT) or NO_REPORT
         files["best.yaml"] = configs.best(history).encode()
@@ -60,7 +61,7 @@ def send_files(mirror: Mirror, folder: SweepFolder) -> tuple[str, str]:
         files[REPORT] = folder.read(REPORT)
     mirror.upload(entry.artifact_uri, files)
     network = folder.result_file(result, MODEL) if result else None
-    if not (result and result.run.outcome and network):
+    if not (result and result.predictor and result.run.outcome and sweep.data and network):
         return "", ""
     uri = _log_model(mirror, entry, result.predictor, network)
     scores = result.run.outcome.scores | result.run.test
@@ -71,7 +72,11 @@ def send_files(mirror: Mirror, folder: SweepFolder) -> tuple[str, str]:
             scores |= {"test_linear_baseline": tested.linear_baseline}
     known = mirror.client.get_run(entry.run_id).data.metrics if sweep.kind == "sweep" else scores
     now = milliseconds(time.time())
-    metrics = [Metric(name, v, now, 0) for name, v in scores.items() if known.get(name) != v]
+    metrics = [
+        Metric(entries.key_of(name), v, now, 0)
+        for name, v in scores.items()
+        if known.get(name) != v
+    ]
     mirror.log(entry, metrics, {"model_uri": uri} | entries.warnings_tag(history.warnings()))
     return uri, result.predictor.digest
 

@@ -85,7 +85,7 @@ class Target:
             user, _, password = map(unquote, self.login.partition(":"))
             env |= {"MLFLOW_TRACKING_USERNAME": user, "MLFLOW_TRACKING_PASSWORD": password}
         pool = Pool(1, preload, env, hidden)
-        pool.shared = self
+        pool.share(self)
         return pool
 
 

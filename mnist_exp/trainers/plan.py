@@ -1,12 +1,15 @@
 """A trial's timetable, from its config and the data's size alone."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 
 REDUCTION = 3  # each rung is this many times as far in as the one before
 DEEPEST = 3
 MIN_UPDATES = 10
 DEEP_UPDATES = 100  # before a rung that is earlier than a ninth of the length
+LEG_SECONDS = 3  # by the cost model: bounds what a lost worker costs, and keeps curves live
+MOST_YIELDS, OPEN_RUNGS = 100_000, 11
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,15 @@ class Plan:
         epochs, extra = divmod(step, self.steps_per_epoch)
         return epochs * self.examples + extra * self.batch
 
+    def knowing(self, length: int | None) -> "Plan":
+        """`length` is the most steps that a complete run has taken."""
+        return self
+
+    def next_stop(self, step: int, rungs: Iterable[int]) -> int:
+        epochs = max(1, int(LEG_SECONDS / self.seconds(self.steps_per_epoch)))
+        limit = (step // self.steps_per_epoch + epochs) * self.steps_per_epoch
+        return min(self.steps, limit, *(rung for rung in rungs if rung > step))
+
     def rungs(self, min_epochs: float) -> dict[int, int]:
         """Step -> level, where level n is at a share of 3**-n of the length."""
         deepest = 2
@@ -53,3 +65,34 @@ class Plan:
     def seconds(self, steps: int) -> float:
         measures = math.ceil(steps / self.steps_per_epoch)
         return steps * self.update_seconds + measures * self.measure_seconds
+
+
+@dataclass(frozen=True)
+class OpenPlan(Plan):
+    """Of a function that ends when it will. A step is a yield, and `steps` only a guess."""
+
+    examples: int = 1
+    batch: int = 1
+    steps: int = 1
+    size: int = 0
+    update_seconds: float = 1.0  # a deadline measures the true pace
+    measure_seconds: float = 0.0
+    is_known: bool = False
+
+    def knowing(self, length: int | None) -> Plan:
+        return replace(self, steps=length, is_known=True) if length else self
+
+    def next_stop(self, step: int, rungs: Iterable[int]) -> int:
+        return min([MOST_YIELDS, *(rung for rung in rungs if rung > step)])
+
+    def rungs(self, min_epochs: float) -> dict[int, int]:
+        """At yields 1, 3, 9 and so on; once the length is known, not at its end."""
+        end = self.steps if self.is_known else MOST_YIELDS
+        levels = {REDUCTION**power: OPEN_RUNGS + 1 - power for power in range(OPEN_RUNGS)}
+        return {step: level for step, level in levels.items() if min_epochs <= step < end}
+
+    def early_points(self, first_stop: int) -> tuple[int, ...]:
+        return ()
+
+    def seconds(self, steps: int) -> float:
+        return max(0, steps) * self.update_seconds

@@ -1,15 +1,13 @@
 """All that the search, the workers and the views know of what is trained."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, Protocol
 
 from mnist_exp.arrays import Array
-from mnist_exp.data.dataset import Dataset
-from mnist_exp.portable.predictor import Calibration, Inputs
+from mnist_exp.portable.predictor import Calibration
 from mnist_exp.spec.params import Config
 from mnist_exp.spec.space import Space
-from mnist_exp.spec.sweep import Spec
 from mnist_exp.tasks.metrics import Metric
 from mnist_exp.trainers.plan import Plan
 from mnist_exp.trainers.reports import LegReport
@@ -24,6 +22,9 @@ class Environment:
     preload: str  # the module whose import takes long
     variables: Mapping[str, str]
     hidden: tuple[str, ...] = ()  # packages that a local worker is faster without
+    defaults: Mapping[str, str] = field(default_factory=dict)  # variables that the user's outrank
+    runs_own_code: bool = False
+    holds_runs: bool = False  # whether a run lives in its worker between legs, and not in its state
 
 
 @dataclass(frozen=True)
@@ -32,24 +33,17 @@ class Leg:
     seed: int
     stop: int  # the step to train up to
     extra_points: tuple[int, ...] = ()  # steps to measure at, besides each epoch's end and `stop`
+    slot: int = 0  # no two runs that are under way have the same
+    seconds: float | None = None  # what is left of `trial_timeout`
 
 
 class Trainer(Protocol):
     """Made once from the data, and copied to each worker. No method changes it."""
 
     environment: ClassVar[Environment]
-    metric: Metric
 
-    def __init__(self, spec: Spec, data: Dataset) -> None:
-        """Refuses a space that cannot be trained on this data, or on this machine."""
-
-    @staticmethod
-    def defaults(data: Dataset) -> dict[str, Any]:
-        """Of the params that the inputs decide."""
-
-    @staticmethod
-    def suggested_sweep(data: Dataset | None) -> tuple[dict[str, str], int]:
-        """The `params` that suit the data, each as YAML, and how many trials. None: any table."""
+    def load(self) -> None:
+        """In a worker: import what legs need, if that has not been done."""
 
     def first_guesses(self, space: Space) -> list[Config]:
         """A few configs of the space that are likely to do well, the likeliest first."""
@@ -60,7 +54,17 @@ class Trainer(Protocol):
         """In a worker. A pure function: however a run is cut into legs, it ends the same."""
 
     def save(self, config: Config, state: State) -> bytes:
-        """The saved form of a complete run's model."""
+        """The saved form of a complete run's model. Empty if it has none."""
+
+    @staticmethod
+    def holds(saved: bytes, expected_hash: str) -> bool:
+        """Whether a saved model is whole, and has these very weights."""
+
+
+class ModelTrainer(Trainer, Protocol):
+    """One that learns from our data, and whose winner is tested and exported."""
+
+    metric: Metric
 
     def test_predictions(self, config: Config, saved: bytes, calibration: Calibration) -> Array:
         """In a worker. With folds, the mean of their networks' predictions."""
@@ -81,18 +85,5 @@ class Trainer(Protocol):
         None if it diverges.
         """
 
-    @staticmethod
-    def holds(saved: bytes, expected_hash: str) -> bool:
-        """Whether a saved model is whole, and has these very weights."""
-
-    @staticmethod
-    def keras_model(config: Config, saved: bytes, inputs: Inputs, calibration: Calibration) -> Any:
-        """In a worker: from unscaled inputs to predictions."""
-
-    @staticmethod
-    def title(config: Config) -> str:
-        """The model in a few words."""
-
-    @staticmethod
-    def unit_pictures(config: Config, saved: bytes, inputs: Inputs) -> dict[str, Array]:
-        """Weights that can be looked at as (height, width) pictures, by caption."""
+    def keras_file(self, config: Config, saved: bytes, calibration: Calibration) -> bytes:
+        """In a worker: model.keras, from unscaled inputs to predictions."""

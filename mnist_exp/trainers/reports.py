@@ -4,6 +4,8 @@ from msgspec import Struct
 
 from mnist_exp.portable.predictor import Calibration, Decision
 
+LONGEST_LOG = 100_000  # of a run's prints, the end is kept
+
 
 class Point(Struct, frozen=True, array_like=True):
     """One measurement on a run's curves."""
@@ -34,3 +36,7 @@ class LegReport(Struct, frozen=True):
     seconds: float
     diverged: str = ""  # the reason
     outcome: Outcome | None = None  # after the last step; the state then holds the kept weights
+    failed: str = ""  # the reason
+    traceback: str = ""  # through the user's code
+    log: str = ""  # what was printed
+    size: int | None = None  # how many weights the model has, where its plan cannot tell

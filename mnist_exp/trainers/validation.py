@@ -1,5 +1,7 @@
 """Scoring a run's raw outputs on the validation rows, as its exported model would be scored."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from mnist_exp.arrays import Array
@@ -17,8 +19,17 @@ class Validation:
     """Outputs are for `Splits.validation`: with folds, each from the network that left it out."""
 
     def __init__(
-        self, task: Task, metric: Metric, config: Config, y: Array, splits: Splits, units: Array
+        self,
+        task: Task,
+        metric: Metric,
+        config: Config,
+        y: Array,
+        splits: Splits,
+        units: Array,
+        own: Sequence[Metric] = (),
     ) -> None:
+        """`own` are the metrics that a user's model was compiled with."""
+        self.own = own
         self.task = task
         self.metric = metric
         self.config = config
@@ -30,18 +41,19 @@ class Validation:
     def scores(self, outputs: Array) -> dict[str, float]:
         """For a point on the curves."""
         predicted = self._fit(outputs)[0]
-        metrics = {metric.name: metric for metric in (*self.task.usual, self.metric)}
+        metrics = {metric.name: metric for metric in (*self.task.usual, *self.own, self.metric)}
         return {name: metric.value(predicted, self.y) for name, metric in metrics.items()}
 
-    def is_better(self, point: Point, other: Point) -> bool:
+    def is_as_good(self, point: Point, other: Point) -> bool:
         def key(each: Point) -> tuple[float, float]:
             return badness(self.metric.goal, each.values[self.metric.name]), each.values["val_loss"]
 
-        return key(point) < key(other)
+        return key(point) <= key(other)
 
     def outcome(self, outputs: Array, epoch: float, weights_hash: str) -> Outcome:
         predicted, calibration, decision = self._fit(outputs)
-        scores = {metric.name: metric.value(predicted, self.y) for metric in self.task.metrics}
+        metrics = {each.name: each for each in (*self.task.metrics, *self.own, self.metric)}
+        scores = {name: metric.value(predicted, self.y) for name, metric in metrics.items()}
         folds = self.splits.roles[self.splits.validation]
         rows = [np.flatnonzero(folds == fold) for fold in range(self.splits.folds)]
         fold_scores = [self.metric.value(predicted[each], self.y[each]) for each in rows]

@@ -1,11 +1,10 @@
 """Workers on a Dask cluster. A trial's state stays there; only curve points come back."""
 
-import os
-import sys
 import threading
 import time
 import uuid
 import warnings
+import weakref
 from collections.abc import Callable
 from concurrent.futures import CancelledError, Future
 from contextlib import suppress
@@ -17,9 +16,9 @@ from distributed import Client, KilledWorker, get_worker
 
 from mnist_exp import machine
 from mnist_exp.errors import Error, InputError, WorkerLost
-from mnist_exp.processes.host import import_quickly
-from mnist_exp.trainers.protocol import Leg, State, Trainer
+from mnist_exp.trainers.protocol import Environment, Leg, State, Trainer
 from mnist_exp.trainers.reports import LegReport
+from mnist_exp.workers.local import LocalWorkers
 
 T = TypeVar("T")
 CONNECT_SECONDS = 5
@@ -32,7 +31,8 @@ class ClusterWorkers:
     # Waiting for one slow or dying machine would leave all the others idle.
     keeps_order = False
 
-    def __init__(self, scheduler: "str | Client") -> None:
+    def __init__(self, scheduler: "str | Client", environment: Environment) -> None:
+        self.environment = environment
         self.is_own_client = isinstance(scheduler, str)
         client: Any = _connect(scheduler) if isinstance(scheduler, str) else scheduler
         self.client = client
@@ -42,10 +42,12 @@ class ClusterWorkers:
         self._lock = threading.Lock()
         self._pending: dict[str, tuple[Any, Future[Any]]] = {}  # Dask's future, and ours
         self._data: Any = None
-        self._threads = 0
+        self._threads: list[str] = []  # each one's worker
         self._counted = self._had_workers = time.monotonic()
         try:
             self._platform = self._inspect()
+            self.client.subscribe_topic(self._topic, self._on_report)
+            self.share(None)
         except BaseException:
             self.close()
             raise
@@ -64,27 +66,31 @@ class ClusterWorkers:
                 raise _wrong_version(
                     worker, found if isinstance(found, str) else None, self._version
                 )
-        self._threads = sum(self.client.nthreads().values())
+        self.check()
         return dict(next(iter(self.client.run(machine.training_platform).values())))
 
     def count(self) -> int:
         if time.monotonic() - self._counted > 1:
             self.check()
-        return max(1, self._threads)
+        return max(1, len(self._threads))
+
+    def use_at_most(self, count: int) -> None:
+        """A cluster's size is its owner's choice."""
 
     def platform(self) -> dict[str, str]:
         return self._platform
 
-    def share(self, trainer: Trainer) -> None:
+    def share(self, trainer: Trainer | None) -> None:
         """Workers fetch it once, as they first need it. Being a task's result, it outlives them."""
-        self.client.subscribe_topic(self._topic, self._on_report)
+        hosted = _Hosted(trainer, self.environment, self._version)
         with _without_size_warning():
-            self._data = self.client.submit(_identity, _Sealed(trainer), key=self._key("data"))
+            self._data = self.client.submit(_identity, _Sealed(hosted), key=self._key("data"))
 
     def submit(self, job: Callable[..., T], *args: Any) -> Future[T]:
         self.check()
         with _without_size_warning():
-            return self._watch(self._task(self._key("job"), job, _Sealed(args)))
+            call = _Sealed((job, *args))
+            return self._watch(self.client.submit(_run, self._data, call, key=self._key("job")))
 
     def submit_leg(self, leg: Leg, state: Any) -> Future[tuple[LegReport, Any]]:
         """The task's result is the state. If a worker is lost with it, Dask repeats its legs.
@@ -95,7 +101,8 @@ class ClusterWorkers:
         future: Future[tuple[LegReport, Any]] = Future()
         try:
             with self._lock:  # the report may arrive before `submit` returns
-                task = self._task(key, _run_leg, _Sealed((leg, self._topic, key)), state)
+                call = _run_leg, self._data, _Sealed((leg, self._topic, key)), state
+                task = self.client.submit(*call, key=key, **self._place(leg))
                 self._pending[key] = task, future
         except Exception:
             self.check()  # names the cause, if it is the scheduler
@@ -123,7 +130,7 @@ class ClusterWorkers:
             threads = self.client.sync(self.client.scheduler.ncores, callback_timeout=30)
         except (OSError, AttributeError, CancelledError):
             raise self._lost() from None
-        self._threads = sum(threads.values())
+        self._threads = [worker for worker in sorted(threads) for _ in range(threads[worker])]
         if self._threads:
             self._had_workers = self._counted
         elif self._counted - self._had_workers > NO_WORKER_SECONDS:
@@ -145,8 +152,12 @@ class ClusterWorkers:
     def _key(self, kind: str) -> str:
         return f"mnist_exp_{kind}-{uuid.uuid4().hex}"
 
-    def _task(self, key: str, job: Callable[..., Any], sealed: "_Sealed", *held: Any) -> Any:
-        return self.client.submit(_work, self._version, job, self._data, sealed, *held, key=key)
+    def _place(self, leg: Leg) -> dict[str, Any]:
+        """A run that lives in its worker goes on there. Elsewhere it would start over."""
+        if not (self.environment.holds_runs and self._threads):
+            return {}
+        worker = self._threads[leg.slot % len(self._threads)]
+        return {"workers": [worker], "allow_other_workers": True}
 
     def _watch(self, task: Any) -> Future[Any]:
         key = self._key("result")
@@ -213,22 +224,38 @@ def _identity(sealed: _Sealed) -> Any:
     return sealed.content
 
 
-def _run_leg(trainer: Trainer, leg: Leg, topic: str, key: str, state: State) -> State:
-    report, state = trainer.run_leg(leg, state)
+class _Hosted:
+    """The trainer, with processes of its own on each Dask worker, which end as Dask drops it.
+
+    So the worker's own environment, libraries and GPUs stay as they were for its other tasks.
+    """
+
+    def __init__(self, trainer: Trainer | None, environment: Environment, wanted: str) -> None:
+        self._arguments = trainer, environment, wanted
+        self._lock = threading.Lock()
+        self._workers: LocalWorkers | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Hosted, self._arguments
+
+    def workers(self) -> LocalWorkers:
+        trainer, environment, wanted = self._arguments
+        with self._lock:
+            if self._workers is None:
+                if (found := version("mnist-exp")) != wanted:  # a worker that joined late
+                    raise _wrong_version(get_worker().address, found, wanted)
+                self._workers = LocalWorkers(get_worker().state.nthreads, environment)
+                self._workers.share(trainer)
+                weakref.finalize(self, self._workers.close)
+            return self._workers
+
+
+def _run(hosted: _Hosted, call: _Sealed) -> Any:
+    return hosted.workers().call(*call.content)
+
+
+def _run_leg(hosted: _Hosted, sealed: _Sealed, state: State) -> State:
+    leg, topic, key = sealed.content
+    report, state = hosted.workers().run_leg(leg, state)
     get_worker().log_event(topic, (key, msgspec.msgpack.encode(report)))
     return state
-
-
-_starting = threading.Lock()
-
-
-def _work(wanted: str, job: Callable[..., T], trainer: Trainer, sealed: _Sealed, *held: Any) -> T:
-    environment = trainer.environment
-    with _starting:
-        if environment.preload not in sys.modules:  # also on a worker that joined late
-            if (found := version("mnist-exp")) != wanted:
-                raise _wrong_version(get_worker().address, found, wanted)
-            os.environ.update(environment.variables)
-            machine.keep_freed_memory()
-            import_quickly(environment.preload)
-    return job(trainer, *sealed.content, *held)

@@ -5,7 +5,7 @@ from typing import Any
 
 from mnist_exp.arrays import aligned
 from mnist_exp.data.dataset import Dataset
-from mnist_exp.trainers.dense import scaling
+from mnist_exp.trainers import scaling
 from mnist_exp.trainers.dense.embeddings import InputKinds
 
 

@@ -4,22 +4,19 @@ Variables have no fixed shape and every number is an argument, so one trace serv
 share a `Structure`, and nothing is built per trial.
 """
 
-import threading
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import tensorflow as tf
 
-from mnist_exp.arrays import Array, aligned
+from mnist_exp.arrays import Array
 from mnist_exp.spec.params import Config
-from mnist_exp.trainers.dense import scaling
+from mnist_exp.trainers import scaling
 from mnist_exp.trainers.dense.kernels import LOSSES, OPTIMIZERS, Tensor, ops
 from mnist_exp.trainers.dense.network import SCALE, SCALE_SPEED, Network
 from mnist_exp.trainers.dense.randomness import FIRST_HIDDEN_MASK, INPUT_MASK, INPUT_NOISE
-
-# A dense layer's kernels need no rewriting, and looking for rewrites doubles a trace's cost.
-NO_REWRITES = {"disable_meta_optimizer": True}
+from mnist_exp.trainers.tensors import Traces
 
 
 class Structure(NamedTuple):
@@ -75,20 +72,13 @@ class Updates(NamedTuple):
     windows: Tensor
 
 
-def share(array: Array) -> Tensor:
-    """A tensor on the array's own memory."""
-    if not array.size:
-        return tf.constant(array)
-    return tf.experimental.dlpack.from_dlpack(aligned(array).__dlpack__())
-
-
-class Graphs(threading.local):
-    """One thread's variables and traces. Threads of a Dask worker must not share variables."""
+class Graphs:
+    """A worker's variables and traces."""
 
     def __init__(self) -> None:
         self.variables: dict[str, tf.Variable] = {}  # those that were last loaded
         self._by_rank: dict[tuple[str, int], tf.Variable] = {}
-        self.traces: dict[object, Callable[..., Any]] = {}
+        self._call = Traces().call
 
     def load(self, arrays: Mapping[str, Array]) -> None:
         for name, array in arrays.items():
@@ -119,21 +109,6 @@ class Graphs(threading.local):
             return LOSSES[structure.loss](outputs, targets)[0]
 
         return self._call((structure.loss, structure.outputs), each, outputs, targets)
-
-    def _call(self, key: object, body: Callable[..., Any], *args: Any) -> Any:
-        flat = tf.nest.flatten(args)
-        key = key, flat[0].dtype  # the inputs are bytes or floats
-        # The default executor spends longer on scheduling than a small layer does on its sums.
-        with tf.experimental.function_executor_type("SINGLE_THREADED_EXECUTOR"):
-            if key not in self.traces:
-                specs = [tf.TensorSpec([None] * len(t.shape), t.dtype) for t in flat]
-                layout = tf.nest.map_structure(lambda _: 0, args)
-                function = tf.function(
-                    lambda *tensors: body(*tf.nest.pack_sequence_as(layout, list(tensors))),
-                    autograph=False,
-                )
-                self.traces[key] = function.get_concrete_function(*specs)
-            return self.traces[key](*flat)
 
     def _weights(self, network: Network) -> dict[str, Tensor]:
         handles = {part: self.variables[part].handle for part in network.parts}

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from mnist_exp.trainers.dense.schedule import ADAM_BETAS
+from mnist_exp.trainers.schedule import ADAM_BETAS
 
 ops = tf.raw_ops
 Tensor = Any

@@ -1,6 +1,5 @@
 """A trained network as plain arrays, as the store keeps it."""
 
-import hashlib
 import io
 from dataclasses import dataclass
 from typing import Any
@@ -11,7 +10,7 @@ from mnist_exp.arrays import Array
 from mnist_exp.spec.params import Config
 from mnist_exp.trainers.dense.embeddings import InputKinds
 from mnist_exp.trainers.dense.network import Network, Weights
-from mnist_exp.trainers.dense.scaling import Scaling
+from mnist_exp.trainers.scaling import Scaling
 
 
 @dataclass(frozen=True)
@@ -48,16 +47,3 @@ class Model:
 
     def weights(self, config: Config) -> Weights:
         return dict(zip(self.network(config).parts, self.arrays, strict=True))
-
-    def widened(self, values: Array) -> Array:
-        """Per-input rows, with zeros for the inputs that training left out."""
-        whole = np.zeros((len(self.varying), *values.shape[1:]), np.float32)
-        whole[self.varying] = values
-        return whole
-
-
-def weights_hash(arrays: list[Array]) -> str:
-    digest = hashlib.sha256()
-    for array in arrays:
-        digest.update(np.ascontiguousarray(array).data)
-    return digest.hexdigest()[:16]

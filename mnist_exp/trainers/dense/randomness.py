@@ -1,21 +1,14 @@
-"""The order of examples, dropout and noise, from a run's seed and step alone."""
+"""Dropout and noise, from a run's seed and step alone."""
 
 import numpy as np
 
 from mnist_exp.arrays import Array
-from mnist_exp.seeds import ORDER, RESERVES, WINDOWS, generator
+from mnist_exp.seeds import RESERVES, WINDOWS, generator
 from mnist_exp.spec.params import Config
 
 RESERVE_SLACK = 2**19
 WINDOW_STRIDE = 16  # floats: a slice that starts on a 64-byte boundary is not copied
 INPUT_MASK, INPUT_NOISE, FIRST_HIDDEN_MASK = range(3)  # an update's windows
-
-
-def epoch_order(config: Config, rows: list[Array], seed: int, epoch: int) -> Array:
-    """Of each member's rows. A member with fewer than the others begins its own again."""
-    rng, longest = generator(seed, ORDER, epoch), max(map(len, rows))
-    orders = [np.resize(rng.permutation(r) if config["shuffle"] else r, longest) for r in rows]
-    return np.stack(orders) if len(orders) > 1 else orders[0]
 
 
 def reserves(config: Config, batch: int, inputs: int, seed: int) -> list[Array]:

@@ -1,38 +1,39 @@
 """The dense network as a trainer. TensorFlow is imported only by what runs in a worker."""
 
-import zipfile
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
 from mnist_exp import machine
 from mnist_exp.arrays import Array
 from mnist_exp.data.dataset import Dataset
-from mnist_exp.portable.predictor import Calibration, Inputs
+from mnist_exp.portable.predictor import Calibration
 from mnist_exp.spec.params import Config
 from mnist_exp.spec.space import Space
 from mnist_exp.spec.sweep import Spec
-from mnist_exp.tasks.catalogue import METRICS, task_of
-from mnist_exp.trainers.dense import scaling, sizing, suggesting
+from mnist_exp.tasks.catalogue import METRICS
+from mnist_exp.trainers import learning, scaling
+from mnist_exp.trainers.dense import sizing
 from mnist_exp.trainers.dense.data import DenseData
-from mnist_exp.trainers.dense.model import Model, weights_hash
+from mnist_exp.trainers.dense.model import Model
 from mnist_exp.trainers.dense.network import Weights
-from mnist_exp.trainers.dense.state import DenseState
+from mnist_exp.trainers.dense.views import keras_file
+from mnist_exp.trainers.learning import NetworkState, weights_hash
 from mnist_exp.trainers.plan import Plan
 from mnist_exp.trainers.protocol import Environment, Leg
 from mnist_exp.trainers.reports import LegReport
+from mnist_exp.trainers.validation import Validation
 
 # Weights, gradients, two optimizer slots and the best weights, and copies of those in transit.
 BYTES_PER_WEIGHT = 4 * 12
 SIZED_BY = ("batch_size", "numeric_embedding", "input_scale")
-UNITS_SHOWN, CLASSES_SHOWN = 24, 100
 
 
 class DenseTrainer:
     environment: ClassVar = Environment(
-        preload="mnist_exp.trainers.dense.leg",
+        preload="mnist_exp.trainers.dense.training",
         # One thread per worker beats threads inside a model, and fixes the order of every sum.
         variables={
             "OMP_NUM_THREADS": "1",
@@ -49,25 +50,16 @@ class DenseTrainer:
     )
 
     def __init__(self, spec: Spec, data: Dataset) -> None:
-        scalings = spec.space.values("scaling")
-        if {"unit", "root"} & set(scalings) and not data.inputs.is_8bit:
-            raise spec.node("params", "scaling").error(
-                "`unit` and `root` are for 8-bit images, and this data is not. Use `standard`."
-            )
+        """Refuses a space that cannot be trained on this data, or on this machine."""
+        scalings = scaling.kinds(spec, data.inputs)
         self.metric = METRICS[str(spec.metric)]
-        self.data = DenseData(data, set(scalings))
+        self.inputs = data.inputs
+        self.data = DenseData(data, scalings)
         self.shape = sizing.Shape.of(data)
         self._check_memory(spec)
 
-    @staticmethod
-    def defaults(data: Dataset) -> dict[str, Any]:
-        if not data.inputs.image:
-            return {"scaling": "robust"}
-        return {"scaling": "unit" if data.inputs.is_8bit else "standard"}
-
-    @staticmethod
-    def suggested_sweep(data: Dataset | None) -> tuple[dict[str, str], int]:
-        return suggesting.suggested(sizing.Shape.of(data) if data else suggesting.ANY_TABLE)
+    def load(self) -> None:
+        """The workers' host has imported all."""
 
     def first_guesses(self, space: Space) -> list[Config]:
         return sizing.first_guesses(space, self.shape)
@@ -75,12 +67,17 @@ class DenseTrainer:
     def plan(self, config: Config) -> Plan:
         return sizing.plan(config, self.shape)
 
-    def run_leg(self, leg: Leg, state: DenseState | None) -> tuple[LegReport, DenseState | None]:
-        from mnist_exp.trainers.dense.leg import LegRunner
+    def run_leg(
+        self, leg: Leg, state: NetworkState | None
+    ) -> tuple[LegReport, NetworkState | None]:
+        from mnist_exp.trainers.dense.training import Training
 
-        return LegRunner(self.data, self.metric, self.plan(leg.config), leg).run(state)
+        data, config = self.data, leg.config
+        training = Training(data, config, leg.seed, self.plan(config), data.training_rows)
+        validation = Validation(data.task, self.metric, config, data.y, data.splits, data.units)
+        return learning.run_leg(training, validation, leg, state)
 
-    def save(self, config: Config, state: DenseState) -> bytes:
+    def save(self, config: Config, state: NetworkState) -> bytes:
         return self._model(config, state.weights).to_bytes()
 
     def test_predictions(self, config: Config, saved: bytes, calibration: Calibration) -> Array:
@@ -112,13 +109,14 @@ class DenseTrainer:
 
         rows = self.data.splits.learning
         plan = sizing.plan(config, replace(self.shape, examples=len(rows), folds=1))
-        length = self.plan(config)
-        # The same share of the schedule as the run had behind it at its best.
-        share = epochs * length.examples / length.examples_seen(length.steps)
         training = Training(self.data, config, seed, plan, [rows])
-        model = self._model(config, training.weights_after(max(1, round(share * plan.steps))))
-        is_sound = all(np.isfinite(array).all() for array in model.arrays)
-        return (model.to_bytes(), weights_hash(model.arrays)) if is_sound else None
+        weights = learning.refit(training, self.plan(config), epochs)
+        if weights is None:
+            return None
+        return self._model(config, weights).to_bytes(), weights_hash(weights.values())
+
+    def keras_file(self, config: Config, saved: bytes, calibration: Calibration) -> bytes:
+        return keras_file(None, config, saved, self.inputs, calibration)
 
     def _model(self, config: Config, weights: Weights) -> Model:
         scaled = self.data.scalings[config["scaling"]]
@@ -134,46 +132,8 @@ class DenseTrainer:
     def holds(saved: bytes, expected_hash: str) -> bool:
         try:
             return weights_hash(Model.from_bytes(saved).arrays) == expected_hash
-        except (zipfile.BadZipFile, ValueError, KeyError, EOFError, NotImplementedError, OSError):
+        except learning.DAMAGE:
             return False
-
-    @staticmethod
-    def keras_model(config: Config, saved: bytes, inputs: Inputs, calibration: Calibration) -> Any:
-        import keras
-
-        model = Model.from_bytes(saved)
-        first = keras.Input((len(model.varying),), name="inputs")
-        whole = scaling.Scaling(*map(model.widened, model.scaling))
-        x = scaling.to_keras(config["scaling"], first, whole)
-        network, task = model.network(config), task_of(inputs)
-        members = network.unstacked(model.weights(config))
-        heads = [
-            task.head(network.to_keras(each, x, model.varying), calibration) for each in members
-        ]
-        mean = keras.layers.Average(dtype=heads[0].dtype)(heads) if len(heads) > 1 else heads[0]
-        return keras.Model(first, mean, name="mlp")
-
-    @staticmethod
-    def title(config: Config) -> str:
-        sizes = "-".join(map(str, config["hidden_sizes"])) or "no hidden layer"
-        return f"{sizes} {config.get('activation', '')}".strip()
-
-    @staticmethod
-    def unit_pictures(config: Config, saved: bytes, inputs: Inputs) -> dict[str, Array]:
-        """The first layer: every output's weights, or the strongest hidden units'."""
-        if not inputs.image:
-            return {}
-        model = Model.from_bytes(saved)
-        network = model.network(config)
-        weights = network.for_all_inputs(network.unstacked(model.weights(config))[0], model.varying)
-        first, *later = (weights[layer.kernel] for layer in network.layers)
-        if later:
-            strength = np.linalg.norm(first, axis=0) * np.linalg.norm(later[0], axis=1)
-            units = {f"unit {unit}": int(unit) for unit in np.argsort(-strength)[:UNITS_SHOWN]}
-        else:
-            names = inputs.classes[:CLASSES_SHOWN] or ["prediction"]
-            units = {name: index for index, name in enumerate(names)}
-        return {name: first[:, unit].reshape(inputs.image).mean(2) for name, unit in units.items()}
 
     def _check_memory(self, spec: Spec) -> None:
         space, available = spec.space, machine.memory_bytes()

@@ -1,23 +1,25 @@
 """Running the graphs on the data: outputs for some rows, and the updates of an epoch."""
 
 import math
+from collections.abc import Iterable
 
 import numpy as np
 import tensorflow as tf
 
 from mnist_exp.arrays import Array
 from mnist_exp.spec.params import Config
-from mnist_exp.trainers.dense import randomness, schedule
+from mnist_exp.trainers import schedule
+from mnist_exp.trainers.dense import randomness
 from mnist_exp.trainers.dense.data import DenseData
-from mnist_exp.trainers.dense.graph import NO_REWRITES, Feed, Graphs, Structure, Updates, share
+from mnist_exp.trainers.dense.graph import Feed, Graphs, Structure, Updates
 from mnist_exp.trainers.dense.network import Network, Weights
-from mnist_exp.trainers.dense.scaling import Scaling
-from mnist_exp.trainers.dense.state import DenseState
+from mnist_exp.trainers.learning import NetworkState
 from mnist_exp.trainers.plan import Plan
+from mnist_exp.trainers.scaling import Scaling
+from mnist_exp.trainers.tensors import share
 
 EVALUATION_ROWS = 1024  # at a time, so that activations stay in the cache
 
-tf.config.optimizer.set_experimental_options(NO_REWRITES)
 GRAPHS = Graphs()
 
 
@@ -65,7 +67,7 @@ class Training(Evaluator):
         self.targets = data.task.targets(config, data.y, data.splits.train)
         self._feed = self._make_feed()
 
-    def first_state(self) -> DenseState:
+    def first_state(self) -> NetworkState:
         structure, inputs = self.structure, self.data.x.shape[1]
         weights = structure.network.init(self.config, inputs, structure.outputs, self.seed)
         slots = {
@@ -73,30 +75,25 @@ class Training(Evaluator):
             for part, array in weights.items()
             for name, first in structure.slots(part).items()
         }
-        return DenseState(0, weights, slots)
+        return NetworkState(0, weights, slots)
 
     def train(self, start: int, stop: int) -> float:
-        """The loaded weights, within one epoch. Returns the mean loss of the updates."""
         total = GRAPHS.train(self.structure, self._feed, self._updates(start, stop))
         seen = self.plan.examples_seen(stop) - self.plan.examples_seen(start)
         return total / seen / len(self.rows)
 
-    def averaged(self, average: Weights | None, weights: Weights, step: int) -> Weights:
-        """With `weights` as the latest epoch's. The first epochs are a plain mean."""
-        if average is None:
-            return weights
-        epochs = math.ceil(step / self.plan.steps_per_epoch)
-        share = np.float32(max(1 - self.config["weight_averaging"], 1 / epochs))
-        return {part: old + share * (weights[part] - old) for part, old in average.items()}
+    def load(self, arrays: Weights) -> None:
+        GRAPHS.load(arrays)
 
-    def weights_after(self, steps: int) -> Weights:
-        state, per_epoch, average = self.first_state(), self.plan.steps_per_epoch, None
-        GRAPHS.load(state.weights | state.slots)
-        for start in range(0, steps, per_epoch):
-            self.train(start, stop := min(steps, start + per_epoch))
-            if self.config["weight_averaging"]:
-                average = self.averaged(average, GRAPHS.read(state.weights), stop)
-        return average or GRAPHS.read(state.weights)
+    def read(self, names: Iterable[str]) -> Weights:
+        return GRAPHS.read(names)
+
+    def validate(self) -> tuple[Array, float]:
+        outputs = np.concatenate(self.outputs(self.data.validation_rows))
+        entries = self.targets.index[self.data.splits.validation]
+        losses = GRAPHS.losses(self.structure, share(outputs), share(self.targets.table[entries]))
+        weighted = losses.numpy().astype(np.float64) * self.targets.weights[entries]
+        return outputs, float(weighted.mean()) if np.isfinite(weighted).all() else math.nan
 
     def _make_feed(self) -> Feed:
         config, x, targets = self.config, self.data.x, self.targets
@@ -125,7 +122,7 @@ class Training(Evaluator):
         config, plan, seed = self.config, self.plan, self.seed
         epoch, first = divmod(start, plan.steps_per_epoch)
         last = first + stop - start
-        order = randomness.epoch_order(config, self.rows, seed, epoch)
+        order = schedule.epoch_order(config, self.rows, seed, epoch)
         order = order[..., first * plan.batch : last * plan.batch]
         depth = self.structure.network.depth
         windows = randomness.windows(depth, plan.steps_per_epoch, seed, epoch)

@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mnist_exp.arrays import Array, chunks
+from mnist_exp.portable.predictor import Inputs
+from mnist_exp.spec.sweep import Spec
 
 Tensor = Any
 
@@ -21,6 +23,28 @@ class Scaling(NamedTuple):
 
     offset: Array
     factor: Array
+
+    def widened(self, varying: Array) -> "Scaling":
+        """For all inputs: those that training left out become 0."""
+        whole = np.zeros((2, len(varying)), np.float32)
+        whole[:, varying] = self
+        return Scaling(*whole)
+
+
+def default(inputs: Inputs) -> str:
+    if not inputs.image:
+        return "robust"
+    return "unit" if inputs.is_8bit else "standard"
+
+
+def kinds(spec: Spec, inputs: Inputs) -> set[str]:
+    """Those that the sweep may draw."""
+    found = set(spec.space.values("scaling"))
+    if {"unit", "root"} & found and not inputs.is_8bit:
+        raise spec.node("params", "scaling").error(
+            "`unit` and `root` are for 8-bit images, and this data is not. Use `standard`."
+        )
+    return found
 
 
 def fit(kind: str, x: Array, rows: Array, varying: Array, is_image: bool) -> Scaling:
@@ -95,8 +119,14 @@ def to_keras(kind: str, x: Tensor, scaling: Scaling) -> Tensor:
     if kind == "root":
         x = keras.ops.sqrt(x)
     # Two layers, so that the offset comes off first: `x * factor - c` loses digits on large x.
-    x = keras.layers.Rescaling(1.0, (-scaling.offset).tolist(), name="centre")(x)
-    x = keras.layers.Rescaling(scaling.factor.tolist(), name="scale")(x)
+    # One number is several times faster than a row of equal ones.
+    offset, factor = (
+        each.tolist() if np.ptp(each) else float(each[0])
+        for each in (-scaling.offset, scaling.factor)
+    )
+    if offset:
+        x = keras.layers.Rescaling(1.0, offset, name="centre")(x)
+    x = keras.layers.Rescaling(factor, name="scale")(x)
     if kind == "robust":
         x = keras.ops.clip(x, -HARD_LIMIT, HARD_LIMIT)
         x *= keras.ops.rsqrt(1 + keras.ops.square(x) * SOFT_LIMIT**-2)

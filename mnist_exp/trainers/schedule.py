@@ -1,11 +1,19 @@
-"""The learning rate of each update."""
+"""The examples and the learning rate of each update."""
 
 import numpy as np
 
 from mnist_exp.arrays import Array
+from mnist_exp.seeds import ORDER, generator
 from mnist_exp.spec.params import Config
 
 ADAM_BETAS = 0.9, 0.999
+
+
+def epoch_order(config: Config, rows: list[Array], seed: int, epoch: int) -> Array:
+    """Of each member's rows. A member with fewer than the others begins its own again."""
+    rng, longest = generator(seed, ORDER, epoch), max(map(len, rows))
+    orders = [np.resize(rng.permutation(r) if config["shuffle"] else r, longest) for r in rows]
+    return np.stack(orders) if len(orders) > 1 else orders[0]
 
 
 def learning_rates(config: Config, total: int, steps: Array) -> Array:

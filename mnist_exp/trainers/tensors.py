@@ -1,0 +1,44 @@
+"""Handing arrays to TensorFlow, and calling traced functions at the least cost."""
+
+from collections.abc import Callable
+from typing import Any
+
+import tensorflow as tf
+
+from mnist_exp.arrays import Array, aligned
+
+Tensor = Any
+
+# Looking for rewrites doubles a trace's cost, and finds none that makes a step faster.
+tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": True})
+
+
+def share(array: Array) -> Tensor:
+    """A tensor on the array's own memory."""
+    if not array.size:
+        return tf.constant(array)
+    return tf.experimental.dlpack.from_dlpack(aligned(array).__dlpack__())
+
+
+class Traces:
+    """Each function is traced once for its key, with no fixed shapes."""
+
+    def __init__(self, is_light: bool = True) -> None:
+        # The default executor spends longer on scheduling than a small layer does on its sums.
+        # But only under it does a loop get oneDNN's kernels, which convolve twice as fast.
+        self._executor = "SINGLE_THREADED_EXECUTOR" if is_light else "DEFAULT"
+        self._traces: dict[object, Callable[..., Any]] = {}
+
+    def call(self, key: object, body: Callable[..., Any], *args: Any) -> Any:
+        flat = tf.nest.flatten(args)
+        key = key, flat[0].dtype  # the inputs are bytes or floats
+        with tf.experimental.function_executor_type(self._executor):
+            if key not in self._traces:
+                specs = [tf.TensorSpec([None] * len(t.shape), t.dtype) for t in flat]
+                layout = tf.nest.map_structure(lambda _: 0, args)
+                function = tf.function(
+                    lambda *tensors: body(*tf.nest.pack_sequence_as(layout, list(tensors))),
+                    autograph=False,
+                )
+                self._traces[key] = function.get_concrete_function(*specs)
+            return self._traces[key](*flat)
