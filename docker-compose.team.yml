@@ -5,7 +5,11 @@ services:
       POSTGRES_PASSWORD: ${MNIST_EXP_DB_PASSWORD:?set it in .env, see docs/server.md}
 
   mlflow:
-    command: [mlflow, server, --host, 0.0.0.0, --port, "5050", --workers, "1",
+    # MLflow matches host names by case, and browsers send lower case.
+    command: [sh, -c, 'export MLFLOW_SERVER_ALLOWED_HOSTS="$$(echo "$$MLFLOW_SERVER_ALLOWED_HOSTS" | tr A-Z a-z)"
+                MLFLOW_SERVER_CORS_ALLOWED_ORIGINS="$$(echo "$$MLFLOW_SERVER_CORS_ALLOWED_ORIGINS" | tr A-Z a-z)";
+                exec "$$@"', sh,
+              mlflow, server, --host, 0.0.0.0, --port, "5050", --workers, "1",
               --artifacts-destination, /mlflow/artifacts, --app-name, basic-auth]
     # MLflow keeps its users in basic_auth.db in the working folder.
     working_dir: /mlflow/users

@@ -2,14 +2,18 @@
 name: mnist-exp
 
 x-product: &product
-  build: .
   image: mnist-exp:local
-  pull_policy: build
+  pull_policy: never
   init: true
+  # Not root. To own what a sweep writes into the checkout, set this to `id -u`:`id -g`.
+  user: ${MNIST_EXP_USER:-1000:1000}
+
+x-built: &built
+  image: {condition: service_completed_successfully}
 
 services:
   db:
-    image: postgres:17.6
+    image: postgres:17.10
     restart: unless-stopped
     environment:
       POSTGRES_USER: mlflow
@@ -49,6 +53,14 @@ services:
       start_period: 90s
       retries: 5
 
+  # The one service that builds: two builds of one tag can collide.
+  image:
+    <<: *product
+    profiles: [sweep, dask]
+    build: .
+    pull_policy: build
+    command: [--version]
+
   # docker compose run sweep [ARGUMENTS OF mnist-exp]
   sweep:
     <<: *product
@@ -62,6 +74,7 @@ services:
       - store:/store
       - .:/work
     depends_on:
+      <<: *built
       mlflow: {condition: service_healthy}
 
   # Dask runs any code that it is sent, so it publishes no port.
@@ -70,14 +83,19 @@ services:
     profiles: [dask]
     entrypoint: [dask]
     command: [scheduler, --port, "8786", --no-dashboard, --dashboard-address, 127.0.0.1:8787]
+    depends_on: *built
 
   worker:
     <<: *product
     profiles: [dask]
     entrypoint: [dask]
     command: [worker, "tcp://scheduler:8786", --nthreads, "1", --no-dashboard,
-              --dashboard-address, 127.0.0.1:0]
-    depends_on: [scheduler]
+              --dashboard-address, 127.0.0.1:0,
+              # With one thread, Dask would allow it only one core's share of the memory.
+              --memory-limit, "${MNIST_EXP_WORKER_MEMORY:-0}"]
+    depends_on:
+      <<: *built
+      scheduler: {condition: service_started}
 
 networks:
   database: {internal: true}

@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from mnist_exp.commands import sweeping, training
+from mnist_exp.commands import other_trial, sweeping, training
 from mnist_exp.commands.predicting import ExportedModel
 from mnist_exp.commands.reading import Sweeps
 from mnist_exp.commands.request import Request
@@ -208,10 +208,19 @@ def export(
     name: str,
     output: PathLike | None = None,
     *,
+    trial: int | None = None,
+    smallest: bool = False,
+    data: Arrays | None = None,
     store: PathLike | None = None,
     tracking_uri: str | None = None,
 ) -> ExportResult:
-    """A sweep's best config; with `output`, also its model, report and tables in that folder."""
+    """A sweep's best config; with `output`, also its model, report and tables in that folder.
+
+    `trial` or `smallest` chooses another, which is trained again: on `data`, if the sweep was.
+    """
     folder = Path(output).expanduser() if output else None
-    found = Sweeps(store, tracking_uri).export(name, folder, Progress().note)
+    if trial is None and not smallest:
+        found = Sweeps(store, tracking_uri).export(name, folder, Progress().note)
+    else:
+        found = other_trial.export(name, trial, folder, Progress(), store, tracking_uri, data)
     return ExportResult(found.history, found.summary, found.config, found.files)

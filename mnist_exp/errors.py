@@ -16,6 +16,14 @@ class InputError(Error, ValueError):
     exit_code = 2
 
 
+class FileError(InputError):
+    """A key of a sweep file is wrong."""
+
+    def __init__(self, message: str, key: str = "") -> None:
+        super().__init__(message)
+        self.key = key
+
+
 class UnknownLabel(InputError):
     """A table has no one obvious label column."""
 

@@ -6,6 +6,7 @@ import subprocess
 from contextlib import suppress
 from importlib.metadata import distributions, version
 from pathlib import Path
+from typing import NamedTuple
 
 LIBRARIES = ("mnist-exp", "keras", "numpy", "optuna", "mlflow")
 CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
@@ -58,6 +59,27 @@ def cache_folder() -> Path:
     from platformdirs import user_cache_path
 
     return Path(os.environ.get("MNIST_EXP_CACHE") or user_cache_path("mnist-exp"))
+
+
+class ProcessId(NamedTuple):
+    host: str
+    pid: int
+    started: float  # tells it from a later process with that number
+
+
+def this_process() -> ProcessId:
+    import psutil
+
+    return ProcessId(platform.node(), os.getpid(), psutil.Process().create_time())
+
+
+def is_running(process: ProcessId) -> bool:
+    import psutil
+
+    with suppress(psutil.NoSuchProcess):
+        age = psutil.Process(process.pid).create_time() - process.started
+        return process.host == platform.node() and abs(age) < 2  # the boot time is rounded
+    return False
 
 
 def resident_bytes(pid: int) -> int:

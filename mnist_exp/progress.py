@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from mnist_exp.spec.params import describe
 from mnist_exp.store.recorder import Recorder
 from mnist_exp.store.records import Run
-from mnist_exp.text import show_score
+from mnist_exp.text import printable, show_score
 
 WAITING_SECONDS = 5
 
@@ -28,7 +28,7 @@ class Progress:
     def note(self, text: str) -> None:
         if not self.quiet:
             with suppress(BrokenPipeError):  # nobody reads it any more, and the sweep goes on
-                print(text, file=sys.stderr, flush=True)
+                print(printable(text), file=sys.stderr, flush=True)
 
     @contextmanager
     def waiting(self, what: str) -> Iterator[None]:
@@ -74,7 +74,9 @@ class Progress:
         assert self.record is not None
         left = self.seconds_left()
         trials = self.record.sweep.trials
-        parts = [f"{self.done}/{trials} done" if trials else f"{self.done} done"]
+        parts = [
+            f"{self.done}/{trials} done" if self.done <= (trials or -1) else f"{self.done} done"
+        ]
         parts += [] if self.best is None else [f"best {show_score(self.best)}"]
         parts += [] if left is None else [f"about {left // 60:.0f}:{left % 60 // 1:02.0f} left"]
         return ", ".join(parts)

@@ -9,6 +9,8 @@ from mnist_exp.errors import InputError
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 NUMBER = re.compile(r"[+-]?\d*\.?\d+([eE][+-]?\d+)?")
+CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+PASSWORD = re.compile(r"(\w:/{1,2}[^\s:/@]*:)\S*@")
 GUESSING = {
     "classification": "always guessing the largest class",
     "regression": "always guessing the mean",
@@ -26,6 +28,12 @@ def decode(content: bytes, path: Path) -> str:
             "Save it as UTF-8."
         )
     return str(match)
+
+
+def printable(text: str) -> str:
+    """For a terminal, which would obey control characters; and with no password of a URI."""
+    text = PASSWORD.sub(r"\1***@", text)
+    return CONTROLS.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
 def spreadsheet_safe(cell: str) -> str:

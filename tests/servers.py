@@ -20,9 +20,7 @@ def mlflow_server(command, port, folder, env=None):
     env["PATH"] = f"{BIN}{os.pathsep}{env['PATH']}"  # `models serve` starts uvicorn by name
     log = folder / "server.log"
     with log.open("w") as file:
-        process = subprocess.Popen(
-            [BIN / command[0], *command[1:]], cwd=folder, env=env, stdout=file, stderr=file
-        )
+        process = subprocess.Popen(command, cwd=folder, env=env, stdout=file, stderr=file)
 
     def is_up():
         assert process.poll() is None, log.read_text()

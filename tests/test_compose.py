@@ -13,7 +13,7 @@ from tests import servers
 from tests.support import ROOT, assert_mirrored, client, free_port, logged, program
 
 TEAM = {
-    "MNIST_EXP_HOST": "team.example",
+    "MNIST_EXP_HOST": "Team.Example",
     "MNIST_EXP_DB_PASSWORD": "database-secret",
     "MNIST_EXP_ADMIN_PASSWORD": "admin-secret-of-the-test",
     "MNIST_EXP_SECRET_KEY": "session-secret",
@@ -42,7 +42,9 @@ def running(services, folder):
             "5050": str(port),
             "/mlflow/artifacts": str(folder / "files"),
         }
-        command = [swaps.get(word, word) for word in services["mlflow"]["command"]]
+        command = [
+            swaps.get(word, word).replace("$$", "$") for word in services["mlflow"]["command"]
+        ]
         env = {
             key: value.replace("@db:5432", f"@127.0.0.1:{db_port}")
             for key, value in services["mlflow"]["environment"].items()
@@ -68,6 +70,13 @@ def test_only_mlflow_is_published_and_only_on_loopback():
         assert services[name]["image"].partition(":")[2].count(".") >= 1
         assert services[name]["healthcheck"]["test"]
         assert [volume["type"] for volume in services[name]["volumes"]] == ["volume"]
+
+
+def test_the_image_is_built_once_and_runs_as_a_plain_user():
+    ours = {name: s for name, s in compose().items() if s["image"].startswith("mnist-exp")}
+    assert [name for name, service in ours.items() if "build" in service] == ["image"]
+    assert all("image" in s["depends_on"] for name, s in ours.items() if name != "image")
+    assert {service["user"] for service in ours.values()} == {"1000:1000"}
 
 
 def test_a_sweep_logs_to_the_composed_server(project, tmp_path):
@@ -118,3 +127,5 @@ def test_the_team_server_wants_a_login(project, tmp_path, monkeypatch):
         best = project.sweep("--trials", 2, env=login("writer"))["best"]
         read = project.json("export", "sweep", "-o", "out", "--store", "empty", env=login("reader"))
         assert read["best"] == best
+        for user in ("writer", "reader"):  # the second may only read the first one's experiment
+            assert project.json("train", "out/best.yaml", env=login(user))["runs"][0]["run_id"]

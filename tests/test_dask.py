@@ -83,6 +83,7 @@ def test_results_equal_local_ones_as_workers_die_and_join(project, cluster, tmp_
     assert len(project.ended()) < 9
     cluster.add_worker(threads=2)
     best = json.loads(project.finish(process).stdout)["best"]
+    assert "left or died" in process.err()
     assert best | {"run_id": ""} == expected | {"run_id": ""}
     assert [run["outcome"] for run in project.records()] == [
         run["outcome"] for run in local.records()
@@ -114,6 +115,14 @@ def test_own_code_runs_beside_a_worker_and_leaves_it_as_it_was(project, cluster)
     assert project.sweep(*on_cluster)["best"]["test_accuracy"] > 0.6
     assert cluster.client.run(look) == before
     wait_for(lambda: not psutil.Process(worker.pid).children())
+
+
+def test_a_paused_worker_is_named(project, cluster):
+    cluster.start(
+        "worker", cluster.address, "--no-nanny", "--nthreads", "1", "--memory-limit", "10MB"
+    )
+    process = project.start("sweep", "sweep.yaml", "--scheduler", cluster.address)
+    wait_for(lambda: "paused for lack of memory" in process.err(), seconds=60)
 
 
 def test_ctrl_c_and_a_lost_scheduler_leave_a_sweep_that_goes_on(project, cluster):

@@ -71,7 +71,7 @@ def test_runs_that_go_in_together_are_what_mlflows_client_would_write(tmp_path):
     for store, is_direct in (("direct", True), ("client", False)):
         mirror = Mirror(Target(tmp_path / store), sweep)
         mirror.parent(sweep)
-        while is_direct and mirror.send_runs(sweep, runs) < len(runs):
+        while is_direct and mirror.send_runs(sweep, runs, {}) < len(runs):
             pass
         for run in runs:
             mirror._send_run(sweep, run)

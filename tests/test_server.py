@@ -23,6 +23,8 @@ from tests.support import Project, assert_mirrored, client, free_port, logged, w
         ("host", "--allowed-hosts"),
         ("login", "MLFLOW_TRACKING_PASSWORD"),
         ("artifacts", "cannot store artifacts"),
+        ("version", "older than 3.0"),
+        ("limit", "client_max_body_size"),
     ],
 )
 def test_a_bad_server_is_named_before_any_training(project, server, fault, cause):
@@ -33,6 +35,10 @@ def test_a_bad_server_is_named_before_any_training(project, server, fault, cause
             return 200, {}, b"<html>Welcome</html>"
         if fault == "login":
             return 401, {}, b"You are not authenticated."
+        if fault == "version" and "logged-models" in request.path:
+            return 404, {}, b"<title>404 Not Found</title>"
+        if fault == "limit" and len(request.body) > 2**20:
+            return 413, {}, b"<title>413 Request Entity Too Large</title>"
         if fault == "artifacts" and request.command == "PUT":
             return 500, {}, b"Permission denied"
         return forward(request, server, **({"Host": "stranger.example"} if fault == "host" else {}))
@@ -42,6 +48,18 @@ def test_a_bad_server_is_named_before_any_training(project, server, fault, cause
         result = project.run("sweep", "sweep.yaml", "--name", fault, "--tracking-uri", uri, code=1)
     assert cause in result.stderr
     assert not project.records()
+
+
+def test_a_slow_first_answer_is_waited_for_as_long_as_mlflows_variable_says(project, server):
+    delays = [5]
+
+    def respond(request):
+        time.sleep(delays.pop() if delays else 0)
+        return forward(request, server)
+
+    with http_server(respond) as address:
+        patient = {"MLFLOW_HTTP_REQUEST_TIMEOUT": "30"}
+        assert "sweeps" in project.json("list", "--tracking-uri", address, env=patient)
 
 
 def test_lost_replies_and_a_slow_server_make_no_duplicates(project, server):

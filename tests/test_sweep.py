@@ -37,7 +37,8 @@ def test_each_trial_is_in_mlflow_under_the_documented_names(digits, tmp_path):
     mlflow, (parent,) = client(digits.uri), logged(digits.uri, "sweep", "sweep")
     for run in logged(digits.uri, "sweep", "trial"):
         tags, number = run.data.tags, run.info.run_id
-        assert run.info.status == {"complete": "FINISHED", "pruned": "KILLED"}[tags["state"]]
+        assert run.info.status == {"complete": "FINISHED", "pruned": "FINISHED"}[tags["state"]]
+        assert ("pruned" in run.info.run_name) == (tags["state"] == "pruned")
         assert tags["mlflow.parentRunId"] == parent.info.run_id
         assert {"data_hash", "version.tensorflow", "mlflow.user"} <= tags.keys()
         assert {

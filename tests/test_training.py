@@ -232,7 +232,9 @@ def test_a_column_of_many_categories_is_embedded_and_exports():
     np.testing.assert_allclose(*exported_and_trained_predictions(trial), atol=1e-4)
     weights = trial.state.weights
     assert weights["embedding/categories_1"].shape == (2, 40, 2)
-    assert trial.trainer.plan(trial.config).size == sum(each.size for each in weights.values())
+    model = trial.config, trial.trainer.save(trial.config, trial.state), trial.data.inputs
+    exported = views.keras_model(*model, trial.report.outcome.calibration)
+    assert trial.trainer.plan(trial.config).size == exported.count_params()
     assert trial.report.outcome.score > 0.95
 
 

@@ -6,6 +6,7 @@ import os
 import signal
 import sys
 
+from mnist_exp.cli import output
 from mnist_exp.cli.streams import outlive_readers
 from mnist_exp.errors import Error
 
@@ -26,6 +27,8 @@ def _hang_up(*_: object) -> None:
 
 
 def main() -> None:
+    from typer.exceptions import TyperException
+
     from mnist_exp.cli.app import app
 
     outlive_readers()
@@ -35,7 +38,12 @@ def main() -> None:
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as it is under nohup
         signal.signal(signal.SIGHUP, _hang_up)
     try:
-        app(prog_name="mnist-exp")
+        sys.exit(app(prog_name="mnist-exp", standalone_mode=False) or 0)
+    except TyperException as error:
+        if len(sys.argv) == 1:  # the message is the help
+            output.note(error.format_message())
+            sys.exit(error.exit_code)
+        _fail(f"{error.format_message()} See --help.", error.exit_code)
     except KeyboardInterrupt:
         sys.exit(INTERRUPTED)
     except Error as error:
@@ -50,5 +58,5 @@ def main() -> None:
 
 
 def _fail(message: str, code: int) -> None:
-    print(f"Error: {message}", file=sys.stderr)
+    output.error(message, code)
     sys.exit(code)

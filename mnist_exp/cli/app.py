@@ -1,5 +1,6 @@
 """The commands."""
 
+import io
 import sys
 from contextlib import closing
 from pathlib import Path
@@ -8,10 +9,13 @@ from typing import Annotated, Any
 import typer
 
 from mnist_exp.cli import options as o
-from mnist_exp.errors import TrackingError
+from mnist_exp.cli.output import note, result
+from mnist_exp.errors import InputError, TrackingError
+from mnist_exp.text import printable
 
 app = typer.Typer(
     help="Tune a network or any function, log every trial to MLflow, and export the winner.",
+    epilog="\b\nExample:\n  mnist-exp sweep quickstart",
     no_args_is_help=True,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,  # they print local variables, and so passwords
@@ -19,14 +23,9 @@ app = typer.Typer(
 )
 
 
-def _note(text: str) -> None:
-    print(text, file=sys.stderr, flush=True)
-
-
-def _result(as_json: bool, content: Any, text: str) -> None:
-    import msgspec
-
-    print(msgspec.json.encode(content).decode() if as_json else text, flush=True)
+def command(example: str, name: str | None = None) -> Any:
+    # The mark keeps the line from being wrapped.
+    return app.command(name, epilog=f"\b\nExample:\n  mnist-exp {example}")
 
 
 def _show_version(wanted: bool) -> None:
@@ -46,7 +45,7 @@ def _root(
     pass
 
 
-@app.command()
+@command("sweep churn.csv --label churn")
 def sweep(
     file: o.File,
     trials: Annotated[int | None, typer.Option(help="Trials in all, earlier ones too.")] = None,
@@ -60,6 +59,7 @@ def sweep(
     accept_code_change: Annotated[
         bool, typer.Option("--accept-code-change", help="Go on although your code was edited.")
     ] = False,
+    detach: Annotated[bool, typer.Option("--detach", help="Go on in the background.")] = False,
     dry_run: o.DryRun = False,
     store: o.Store = None,
     tracking_uri: o.TrackingUri = None,
@@ -74,28 +74,34 @@ def sweep(
         file, data, changes, workers=workers, accept_code_change=accept_code_change, **where
     )
 
-    from mnist_exp.cli import live, text
+    from mnist_exp.cli import detaching, live, text
     from mnist_exp.commands import sweeping
     from mnist_exp.commands.reading import Sweeps
 
     if dry_run:
         plan = sweeping.dry_run(request)
-        return _result(as_json, plan, text.dry_run(plan))
+        return result(as_json, plan, text.dry_run(plan))
     sweeps, progress = Sweeps(store, tracking_uri), live.progress()
+    if detach:
+        name = request.spec.name
+        pid, log = detaching.start(sweeps.store, name)
+        steps = [f"  {text.command(word, name, store)}" for word in ("status", "stop")]
+        lines = [f"`{name}` runs in the background, and writes to {log}", *steps]
+        return result(as_json, {"name": name, "pid": pid, "log": str(log)}, "\n".join(lines))
     try:
         swept = sweeping.run(request, progress)
     except KeyboardInterrupt:
         if progress.record:
             summary = sweeps.status(request.spec.name)
-            _result(as_json, summary, text.status(summary))
-        _note("Interrupted. Run the same command to go on.")
+            result(as_json, summary, text.status(summary))
+        note("Interrupted. Run the same command to go on.")
         raise
     closing = text.closing(swept.summary, sweeps.target, store)
-    _result(as_json, swept.summary, closing)
+    result(as_json, swept.summary, closing)
     return sweeping.raise_any_failure(swept)
 
 
-@app.command()
+@command("train best/best.yaml --seeds 5")
 def train(
     file: o.File,
     seeds: Annotated[int, typer.Option(help="How many seeds, counting up from the file's.")] = 1,
@@ -126,38 +132,43 @@ def train(
     if dry_run:
         training.check(request, seeds)
         plan = sweeping.dry_run(request)
-        return _result(as_json, plan, text.dry_run(plan))
+        return result(as_json, plan, text.dry_run(plan))
     trained = training.run(request, seeds, test, output, live.progress())
-    _result(as_json, trained.summary, text.trained(trained.summary))
+    result(as_json, trained.summary, text.trained(trained.summary))
     if output and trained.history.result:
-        _note(f"The result is in {output}.")
+        note(f"The result is in {output}.")
     return training.raise_any_failure(trained)
 
 
-@app.command("list")
+@command("list --json", "list")
 def list_sweeps(
     store: o.Store = None, tracking_uri: o.TrackingUri = None, as_json: o.Json = False
 ) -> None:
-    """List the sweeps in the store, and on the server if one is given."""
+    """List the sweeps and `train` runs in the store, and the sweeps on any server."""
     from mnist_exp.cli import text
     from mnist_exp.commands.reading import Sweeps
 
     sweeps = Sweeps(store, tracking_uri)
     local, problems = sweeps.local()
-    found = {summary.name: summary for summary in local}
+    found = {each.name: each for each in local if each.kind == "sweep"}
+    trainings = [each for each in local if each.kind == "train"]
     try:
         found |= {each.name: each for each in sweeps.remote() if each.name not in found}
     except TrackingError as error:
-        if not found:
+        if not local:
             raise
-        _note(f"{error} These are the store's sweeps only.")
+        note(f"{error} These are the store's sweeps only.")
     for problem in problems:
-        _note(problem)
+        note(problem)
     summaries = list(found.values())
-    _result(as_json, {"sweeps": summaries, "unreadable": problems}, text.listing(summaries))
+    result(
+        as_json,
+        {"sweeps": summaries, "trainings": trainings, "unreadable": problems},
+        text.listing(summaries + trainings),
+    )
 
 
-@app.command()
+@command("status quickstart")
 def status(
     name: o.SweepName,
     store: o.Store = None,
@@ -169,13 +180,17 @@ def status(
     from mnist_exp.commands.reading import Sweeps
 
     summary = Sweeps(store, tracking_uri).status(name)
-    _result(as_json, summary, text.status(summary))
+    result(as_json, summary, text.status(summary))
 
 
-@app.command()
+@command("export quickstart -o best")
 def export(
     name: o.SweepName,
     output: o.Output = None,
+    trial: Annotated[int | None, typer.Option(help="This trial in place of the winner.")] = None,
+    smallest: Annotated[
+        bool, typer.Option("--smallest", help="The smallest model within noise of the best.")
+    ] = False,
     store: o.Store = None,
     tracking_uri: o.TrackingUri = None,
     as_json: o.Json = False,
@@ -185,24 +200,32 @@ def export(
 
     from mnist_exp.commands.reading import Sweeps
 
-    found = Sweeps(store, tracking_uri).export(name, output, _note)
-    if not found.history.result:
-        _note("This export is provisional: the sweep has not ended, so nothing is confirmed.")
+    if smallest and trial is not None:
+        raise InputError("Give --trial or --smallest, not both.")
+    if smallest or trial is not None:
+        from mnist_exp.cli import live
+        from mnist_exp.commands import other_trial
+
+        found = other_trial.export(name, trial, output, live.progress(), store, tracking_uri)
+        for warning in found.summary.warnings if output else ():
+            note(f"Warning: {warning}")
+    else:
+        found = Sweeps(store, tracking_uri).export(name, output, note)
+        if not found.history.result:
+            note("This export is provisional: the sweep has not ended, so nothing is confirmed.")
     extras = {"config": found.config, "files": [str(path) for path in found.files]}
-    _result(as_json, msgspec.structs.asdict(found.summary) | extras, found.config.rstrip())
+    result(as_json, msgspec.structs.asdict(found.summary) | extras, found.config.rstrip())
     if output:
-        _note(f"Wrote {', '.join(path.name for path in found.files)} to {output}.")
+        note(f"Wrote {', '.join(path.name for path in found.files)} to {output}.")
 
 
-@app.command()
+@command("predict best new.csv > predictions.csv")
 def predict(
-    model: Annotated[Path, typer.Argument(metavar="DIR", help="A folder from `export -o`.")],
+    model: o.Export,
     inputs: Annotated[
         list[Path], typer.Argument(metavar="INPUT", help="A table, arrays, pictures or a folder.")
     ],
-    force: Annotated[
-        bool, typer.Option("--force", help="Predict a column unlike training.")
-    ] = False,
+    force: o.Force = False,
     as_json: o.Json = False,
 ) -> None:
     """Predict new rows or pictures with an exported model. Writes CSV."""
@@ -210,14 +233,71 @@ def predict(
 
     with closing(ExportedModel(model)) as exported:
         predictions = exported.predict(inputs, force)
-    for note in predictions.notes:
-        _note(note)
+    for line in predictions.notes:
+        note(line)
     if as_json:
-        return _result(True, {"predictions": predictions.records()}, "")
-    return predictions.write_csv(sys.stdout)
+        return result(True, {"predictions": predictions.records()}, "")
+    if not sys.stdout.isatty():  # a file gets the labels exactly as they were spelled
+        return predictions.write_csv(sys.stdout)
+    predictions.write_csv(table := io.StringIO())
+    return print(printable(table.getvalue()), end="")
 
 
-@app.command()
+@command("evaluate best labelled.csv")
+def evaluate(
+    model: o.Export,
+    data: Annotated[str, typer.Argument(help="Labelled data; of a set with a test part, that.")],
+    label: o.Label = None,
+    force: o.Force = False,
+    as_json: o.Json = False,
+) -> None:
+    """Score an exported model on labelled data."""
+    from mnist_exp.cli import text
+    from mnist_exp.commands import evaluating
+
+    found = evaluating.run(model, data, label, force)
+    for line in found.notes:
+        note(line)
+    result(as_json, found.plain(), text.evaluation(found))
+
+
+@command("stop quickstart")
+def stop(name: o.SweepName, store: o.Store = None, as_json: o.Json = False) -> None:
+    """Stop a running sweep as Ctrl-C would, and wait until it has."""
+    from mnist_exp.cli import text
+    from mnist_exp.commands import managing
+    from mnist_exp.commands.reading import Sweeps
+
+    sweeps = Sweeps(store, None)
+    was_running, again = managing.stop(sweeps, name), text.command("sweep", name, store)
+    note(f"Stopped. To go on: {again}" if was_running else f"`{name}` was not running.")
+    summary = sweeps.status(name)
+    result(as_json, summary, text.status(summary))
+
+
+@command("delete quickstart")
+def delete(
+    name: o.SweepName,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
+    store: o.Store = None,
+    tracking_uri: o.TrackingUri = None,
+    as_json: o.Json = False,
+) -> None:
+    """Remove a sweep from the store and from MLflow."""
+    from mnist_exp.commands import managing
+    from mnist_exp.commands.reading import Sweeps
+
+    def is_sure(question: str) -> bool:
+        if not yes:
+            print(printable(f"{question} [y/N] "), end="", file=sys.stderr, flush=True)
+        return yes or sys.stdin.readline().strip().lower() in ("y", "yes")
+
+    if not managing.delete(Sweeps(store, tracking_uri), name, is_sure):
+        raise InputError("Nothing was deleted. Answer y, or pass --yes.")
+    result(as_json, {"deleted": name}, f"Deleted `{name}`.")
+
+
+@command("ui quickstart")
 def ui(
     name: Annotated[str | None, typer.Argument(help="A sweep; default: the latest.")] = None,
     port: Annotated[
@@ -235,21 +315,31 @@ def ui(
         Sweeps(store, tracking_uri),
         name,
         port,
-        show=lambda link: _result(as_json, {"url": link}, link),
-        note=_note,
+        show=lambda link: result(as_json, {"url": link}, link),
+        note=note,
     )
 
 
-@app.command()
+@command("init --data churn.csv --label churn")
 def init(
     file: Annotated[Path, typer.Argument(help="The file to write.")] = Path("sweep.yaml"),
+    source: Annotated[
+        Path | None, typer.Option("--from", help="A W&B sweep file to convert.")
+    ] = None,
     data: o.Data = None,
     label: o.Label = None,
     settings: o.Set = None,
     as_json: o.Json = False,
 ) -> None:
     """Write a commented sweep file to start from."""
+    from mnist_exp.cli import text
     from mnist_exp.commands import starting
 
-    starting.write(file, data, o.overrides(settings, label), _note)
-    _result(as_json, {"file": str(file)}, f"Wrote {file}. Next: mnist-exp sweep {file}")
+    changes, left = o.overrides(settings, label), []
+    if source:
+        left = starting.convert(file, source, data, changes)
+    else:
+        starting.write(file, data, changes, note)
+    lines = [f"Not carried over: {each}" for each in left]
+    lines.append(f"Wrote {file}. Next: {text.command('sweep', str(file))}")
+    result(as_json, {"file": str(file), "not_carried_over": left}, "\n".join(lines))

@@ -1,6 +1,7 @@
 """The live display: a bar, the time left and a leaderboard. Off a terminal, plain lines."""
 
 import sys
+from itertools import accumulate
 from typing import Any
 
 from mnist_exp.progress import Progress
@@ -8,7 +9,7 @@ from mnist_exp.spec.params import brief
 from mnist_exp.store.recorder import Recorder
 from mnist_exp.store.records import Run
 from mnist_exp.store.summary import LEADERS
-from mnist_exp.text import show_score
+from mnist_exp.text import printable, show_score
 
 
 def progress() -> Progress:
@@ -27,7 +28,7 @@ class LiveProgress(Progress):
         )
 
     def note(self, text: str) -> None:
-        self.console.print(text, soft_wrap=True)
+        self.console.print(printable(text), soft_wrap=True)
 
     def follow(self, record: Recorder, end: float | None) -> None:
         super().follow(record, end)
@@ -54,13 +55,23 @@ class LiveProgress(Progress):
         doing = f"confirming ({confirming} runs)" if confirming else f"{len(running)} running"
         head = Table.grid(padding=(0, 2))
         head.add_row(
-            ProgressBar(sweep.trials, self.done, width=24),
+            ProgressBar(sweep.trials, self.done, width=min(24, self.console.width // 5)),
             f"{self.headline()}, {doing if running else 'finishing'}",
         )
-        board = Table("trial", sweep.metric, *sweep.swept, box=None, header_style="dim")
-        for place, run in enumerate(history.ranked()[:LEADERS]):
+        rows = [["trial", sweep.metric, *sweep.swept]]
+        for run in history.ranked()[:LEADERS]:
             values = (brief(run.params.get(name, "")) for name in sweep.swept)
-            board.add_row(
-                str(run.trial), show_score(run.score or 0), *values, style=None if place else "bold"
-            )
-        return Group(head, board) if board.row_count else head
+            rows.append([str(run.trial), show_score(run.score or 0), *values])
+        heading, *rows = _fitted(rows, self.console.width)
+        board = Table(*heading, box=None, header_style="dim", pad_edge=False)
+        for place, row in enumerate(rows):
+            board.add_row(*row, style=None if place else "bold")
+        return Group(head, board) if rows else head
+
+
+def _fitted(rows: list[list[str]], width: int) -> list[list[str]]:
+    """As many columns as fit whole, so that no number is cut."""
+    rows = [[printable(cell) for cell in row] for row in rows]
+    ends = accumulate(max(map(len, column)) + 2 for column in zip(*rows, strict=True))
+    count = max(2, sum(end - 2 <= width for end in ends))
+    return [row[:count] for row in rows]

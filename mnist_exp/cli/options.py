@@ -35,7 +35,7 @@ def _sweep_names(ctx: typer.Context, incomplete: str) -> list[str]:
 File = Annotated[
     str,
     typer.Argument(
-        help="A sweep file, a bundled name such as quickstart, or data.",
+        help="A sweep file, data, a bundled name such as quickstart, or a stored sweep's.",
         autocompletion=_sweep_files,
     ),
 ]
@@ -57,6 +57,8 @@ Store = Annotated[
 TrackingUri = Annotated[
     str | None, typer.Option(help="An MLflow server; default: $MLFLOW_TRACKING_URI, or the store.")
 ]
+Export = Annotated[Path, typer.Argument(metavar="DIR", help="A folder from `export -o`.")]
+Force = Annotated[bool, typer.Option("--force", help="Accept a column that is unlike training.")]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
 
 

@@ -11,10 +11,11 @@ from mnist_exp.spec.sweep import OBJECTIVE
 from mnist_exp.store.history import REMEDY
 from mnist_exp.store.records import test_name
 from mnist_exp.store.summary import Best, Summary
-from mnist_exp.text import GUESSING, metric_words, plural, show_score
+from mnist_exp.text import GUESSING, metric_words, plural, printable, show_score
 from mnist_exp.tracking.target import Target, runs_link
 
 if TYPE_CHECKING:
+    from mnist_exp.commands.evaluating import Evaluation
     from mnist_exp.commands.training import TrainSummary
 
 COLUMNS_SHOWN = 60
@@ -22,7 +23,7 @@ ALSO_SHOWN = ("val_accuracy", "val_r2")  # beside the metric that ranks
 
 
 def table(rows: Sequence[Sequence[object]], indent: str = "  ") -> list[str]:
-    cells = [[str(cell) for cell in row] for row in rows]
+    cells = [[printable(str(cell)) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return [(indent + "  ".join(map(str.ljust, row, widths))).rstrip() for row in cells]
 
@@ -30,14 +31,30 @@ def table(rows: Sequence[Sequence[object]], indent: str = "  ") -> list[str]:
 def listing(summaries: list[Summary]) -> str:
     if not summaries:
         return "No sweeps yet. Try `mnist-exp sweep quickstart`."
-    rows = [["name", "state", "trials", "best", "metric", "started"]]
+    rows = [["name", "kind", "state", "trials", "metric", "best", "test", "started"]]
     for each in summaries:
-        best = show_score(each.best.score) if each.best else "-"
+        scores = (each.best.score, each.best.test_score) if each.best else (None, None)
+        best, test = ("-" if score is None else show_score(score) for score in scores)
         state = f"{each.state}, damaged" if each.damage else each.state
-        done = f"{each.done}/{each.budget}" if each.budget else str(each.done)
+        done = f"{each.done}/{each.budget}" if each.done <= (each.budget or -1) else str(each.done)
         started = f"{datetime.fromtimestamp(each.started):%Y-%m-%d %H:%M}"
-        rows.append([each.name, state, done, best, each.metric, started])
+        rows.append([each.name, each.kind, state, done, each.metric, best, test, started])
     return "\n".join(table(rows, indent=""))
+
+
+def evaluation(found: "Evaluation") -> str:
+    rows = []
+    for name, score in found.scores.items():
+        ends = map(show_score, found.intervals.get(name, ()))
+        interval = "95% interval {} to {}".format(*ends) if name in found.intervals else ""
+        rows.append([metric_words(name), show_score(score), interval])
+    return "\n".join([plural(found.count, "example"), *table(rows)])
+
+
+def command(words: str, name: str, store: Path | None = None) -> str:
+    """As it can be pasted into a shell."""
+    where = ["--store", str(store)] if store else []
+    return shlex.join(["mnist-exp", *words.split(), *where, *["--"] * name.startswith("-"), name])
 
 
 def _progress(summary: Summary) -> list[str]:
@@ -118,13 +135,13 @@ def closing(summary: Summary, target: Target, store: Path | None) -> str:
         lines += ["", f"Mattered most: {', '.join(shares[:3])}"]
     if columns := [name for name, rise in summary.column_importance.items() if rise > 0]:
         lines += ["", f"Columns that matter most: {', '.join(columns[:5])}"]
-    where = f" --store {shlex.quote(str(store))}" if store else ""
-    name = ("-- " if summary.name.startswith("-") else "") + shlex.quote(summary.name)
     steps, kept = [], "code" if summary.task == OBJECTIVE else "model"
     if summary.state == "complete":
-        steps.append([f"mnist-exp export -o best{where} {name}", f"# config, {kept} and report"])
+        steps.append(
+            [command("export -o best", summary.name, store), f"# config, {kept} and report"]
+        )
     if not target.address:
-        steps.append([f"mnist-exp ui{where} {name}", "# every trial, in MLflow"])
+        steps.append([command("ui", summary.name, store), "# every trial, in MLflow"])
     lines += ["", "Next", *table(steps)] if steps else []
     if target.is_server and summary.experiment_id:
         lines.append(f"  {runs_link(target.address, summary.experiment_id)}")

@@ -1,11 +1,19 @@
 """The one meeting of a winner with the test set, and what must be said of its score."""
 
+import io
 from collections.abc import Iterator
 
+import numpy as np
+from msgspec.structs import replace
+
 from mnist_exp.arrays import Array
+from mnist_exp.commands.predicting import Predictions
 from mnist_exp.data.dataset import Dataset
+from mnist_exp.portable import serving
+from mnist_exp.portable.predictor import Predictor
 from mnist_exp.spec.sweep import badness
 from mnist_exp.store.records import Assessment
+from mnist_exp.tasks.errors import Confusion, Errors
 from mnist_exp.tasks.intervals import interval
 from mnist_exp.tasks.metrics import Metric, Predicted
 from mnist_exp.text import GUESSING, metric_words, plural, show_score
@@ -31,7 +39,7 @@ def assess(
     unseen: Array | None = None if data.seen is None or data.seen.all() else ~data.seen
     return Assessment(
         baseline=metric.value(guesses, y),
-        errors=task.errors(predicted, y, data.x[test] if is_shown else None),
+        errors=_named(task.errors(predicted, y, data.x[test] if is_shown else None), data),
         interval=interval(metric, predicted, y, data.units[test]),
         linear_baseline=metric.value(linear, y) if linear else None,
         repeated_rows=0 if data.seen is None else int(data.seen.sum()),
@@ -39,6 +47,26 @@ def assess(
         if unseen is None
         else metric.value(predicted[unseen], y[unseen]),
     )
+
+
+def _named(errors: Errors, data: Dataset) -> Errors:
+    if not isinstance(errors, Confusion):
+        return errors
+    kind, keys = next(iter(data.test_keys.items()))
+    prefix = "" if kind == "file" else f"{kind} "
+    mistakes = [replace(each, name=prefix + keys[each.place]) for each in errors.mistakes]
+    return replace(errors, mistakes=mistakes)
+
+
+def predictions_csv(data: Dataset, predictor: Predictor, values: Array) -> bytes:
+    """Each test row: where it is, its true label, and the columns of `predict`."""
+    y = data.y[data.splits.test]
+    true = np.array(predictor.classes, object)[y] if predictor.classes else y
+    file = io.StringIO()
+    Predictions(
+        {**data.test_keys, "true": true, **serving.answers(predictor, values)}, []
+    ).write_csv(file)
+    return file.getvalue().encode()
 
 
 def warnings(data: Dataset, metric: Metric, score: float, found: Assessment) -> Iterator[str]:

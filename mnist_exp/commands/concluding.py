@@ -18,7 +18,7 @@ from mnist_exp.report.artist import Artist
 from mnist_exp.search.coordinator import Winner
 from mnist_exp.search.runner import Runner
 from mnist_exp.store.files import write_atomically
-from mnist_exp.store.folders import MODEL, REPORT
+from mnist_exp.store.folders import MODEL, PREDICTIONS, REPORT
 from mnist_exp.store.history import History
 from mnist_exp.store.records import Assessment, Result, Run, weights_key
 from mnist_exp.tasks import thresholds
@@ -100,7 +100,12 @@ class ModelConclusion(Conclusion):
         model = model or _Model(saved, run.outcome.weights_hash, is_refit=False)
         file = self.runner.call(type(self.trainer).keras_file, run.config, model.saved, calibration)
         predictor = Predictor.of(self.data.inputs, calibration, decision, model.weights_hash, file)
-        assessment = self._test(winner, file, decision, model.is_refit) if self.linear else None
+        files, assessment = {MODEL: file}, None
+        if self.linear:  # the model meets the test set as it is exported
+            x = self.data.x[self.data.splits.test]
+            values = self.runner.call(exporting.keras_predictions, file, x)
+            assessment = self._test(winner, values, decision, model.is_refit)
+            files[PREDICTIONS] = assessing.predictions_csv(self.data, predictor, values)
         result = Result(
             runs=[record.runs[key] for key in winner.runs],
             finalists=winner.finalists,
@@ -113,7 +118,7 @@ class ModelConclusion(Conclusion):
             settings=self.spec.model_settings(),
             warnings=self.warnings,
         )
-        self._publish(result, {MODEL: file}, model.saved)
+        self._publish(result, files, model.saved)
 
     def _decision(self, run: Run, saved: bytes) -> Decision:
         assert run.outcome is not None
@@ -142,11 +147,12 @@ class ModelConclusion(Conclusion):
         write_atomically(self.record.folder.weights_path(key), saved)
         return _Model(saved, weights_hash, is_refit=True)
 
-    def _test(self, winner: Winner, file: bytes, decision: Decision, is_refit: bool) -> Assessment:
-        """The winner, and nothing else, meets the test set. Its model does so as it is exported."""
+    def _test(
+        self, winner: Winner, values: Array, decision: Decision, is_refit: bool
+    ) -> Assessment:
+        """The winner, and nothing else, meets the test set."""
         assert self.linear is not None
         data, record, metric = self.data, self.record, self.metric
-        values = self.runner.call(exporting.keras_predictions, file, data.x[data.splits.test])
         predicted = data.task.decided(values, decision)
         run = record.save(
             record.runs[winner.runs[0]], test=assessing.scores(data, metric, predicted)
@@ -166,13 +172,19 @@ class ModelConclusion(Conclusion):
 
     def _tested(self, predictor: Predictor) -> list[str]:
         earlier = self.record.result.tested if self.record.result else []
-        tested = list(dict.fromkeys([*earlier, predictor.weights_hash]))
-        if len(tested) > 1:
-            self.warnings.append(
-                f"The test set has met {len(tested)} winners of this sweep. If their scores "
-                "steered your edits, this one is too hopeful."
-            )
+        tested = list(
+            dict.fromkeys([*earlier, *self.record.folder.meetings(), predictor.weights_hash])
+        )
+        self.warnings += meetings_warning(len(tested))
         return tested
+
+
+def meetings_warning(count: int) -> list[str]:
+    warning = (
+        f"The test set has met {count} winners of this sweep. If their scores steered your "
+        "choices, this one is too hopeful."
+    )
+    return [warning] if count > 1 else []
 
 
 def _value(trainer: ModelTrainer, predicted: Predicted, y: Array) -> float:

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from mnist_exp import seeds
 from mnist_exp.commands.setup import changed_settings
 from mnist_exp.errors import InputError
-from mnist_exp.spec import code
+from mnist_exp.spec import code, document
 from mnist_exp.spec.sweep import DENSE, KERAS, OBJECTIVE, Spec
 from mnist_exp.store.folders import SweepFolder
 from mnist_exp.store.loading import Contents
@@ -80,10 +80,37 @@ def take_up(
     record = Recorder(folder, sweep, runs, stored.result)
     for damage in stored.damage():
         note(f"{damage}. It is made again.")
+    if edits := _edits(old, new) if old else []:
+        note(f"Edited since the last run: {'; '.join(edits)}.")
     fitting = sum(run.has_ended for run in record.trials())
     left_out = f"; {len(unfit)} no longer fit, and do not count" if unfit else ""
     note(f"Continuing: {fitting} finished trials fit the file{left_out}.")
     return record
+
+
+def check_repeat(old: Sweep, new: Sweep) -> None:
+    """Before a trial of `old` is trained again, outside the sweep."""
+    is_edited = old.code and new.code and not code.is_same(old.code, new.code)
+    if difference := _difference(old, new) or (is_edited and "its code changed"):
+        raise InputError(
+            f"A trial of `{old.name}` cannot be trained again: {difference}. Change it back."
+        )
+
+
+def _edits(old: Sweep, new: Sweep) -> list[str]:
+    def settings(sweep: Sweep) -> dict[str, object]:
+        file = document.to_python(document.parse(sweep.file, "the stored sweep"))
+        file.pop("data", None)  # a change there that matters has been refused
+        return {f"params.{name}": form for name, form in file.pop("params").items()} | file
+
+    def words(value: object) -> str:
+        return "not set" if value is None else str(value).replace("'", "")[:120]
+
+    was, now = settings(old), settings(new)
+    changed = (key for key in {**was, **now} if was.get(key) != now.get(key))
+    return [
+        f"`{key}` was {words(was.get(key))} and is now {words(now.get(key))}" for key in changed
+    ]
 
 
 def write_back(record: Recorder, stored: Contents) -> None:

@@ -7,7 +7,7 @@ from mnist_exp.errors import Error
 from mnist_exp.exports import configs, tables
 from mnist_exp.portable.predictor import Predictor
 from mnist_exp.report.artist import Artist
-from mnist_exp.store.folders import MODEL, REPORT, SweepFolder
+from mnist_exp.store.folders import MODEL, PREDICTIONS, REPORT, SweepFolder
 from mnist_exp.store.history import History
 
 
@@ -42,6 +42,8 @@ def gather(folder: SweepFolder, history: History, note: Callable[[str], None]) -
         model, calibration = own or run.outcome, run.outcome.calibration
         facts = own or sweep.data.inputs, calibration, model.decision, model.weights_hash
         files["inputs.json"] = Predictor.of(*facts, files[MODEL]).to_json()
+    if result and (predictions := folder.result_file(result, PREDICTIONS)):
+        files[PREDICTIONS] = predictions
     if result and result.column_importance:
         files["importance.csv"] = tables.importance_csv(result.column_importance)
     if history.sweep.kind == "sweep":

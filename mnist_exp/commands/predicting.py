@@ -59,8 +59,7 @@ class ExportedModel:
         if all(isinstance(path, str | os.PathLike) for path in paths):
             read = partial(unlabelled.read, [Path(path).expanduser() for path in paths])
         batch = read(self.predictor, force)  # meanwhile, TensorFlow loads
-        predictions = self._workers.submit(exporting.keras_predictions, self._model, batch.x)
-        answers = serving.answers(self.predictor, predictions.result())
+        answers = serving.answers(self.predictor, self.outputs(batch.x))
         if batch.errors:
             for values in answers.values():
                 values[list(batch.errors)] = None
@@ -69,6 +68,9 @@ class ExportedModel:
             return Predictions(answers, batch.notes)
         name = f"{batch.id_name}_" if batch.id_name in answers else batch.id_name
         return Predictions({name: batch.ids, **answers}, batch.notes)
+
+    def outputs(self, x: Array) -> Array:
+        return self._workers.submit(exporting.keras_predictions, self._model, x).result()
 
     def close(self) -> None:
         self._workers.close()

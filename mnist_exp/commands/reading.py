@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NoReturn
 
 from mnist_exp.commands import exporting
 from mnist_exp.errors import Error, InputError, suggest
@@ -37,9 +38,9 @@ class Sweeps:
         self.target = Target.parse(tracking_uri, self.store.path)
 
     def local(self) -> tuple[list[Summary], list[str]]:
-        """The sweeps that can be read, and what is wrong with each of the others."""
+        """The sweeps and `train` runs that can be read, and what is wrong with the others."""
         summaries, problems = [], []
-        for each in self.store.sweep_folders():
+        for each in (*self.store.sweep_folders(), *self.store.training_folders()):
             try:
                 summaries.append(summarise(History.read(each), each.links()))
             except (Error, OSError) as error:
@@ -83,7 +84,7 @@ class Sweeps:
             yield own, None
             return
         if not self.target.address:
-            self._only(name, [])
+            self.refuse_unknown(name)
         with self.target.helper(READER) as helper, tempfile.TemporaryDirectory() as scratch:
             found = helper.call(jobs.read_summaries, unicodedata.normalize("NFC", name))
             summary = self._only(name, found)
@@ -91,8 +92,11 @@ class Sweeps:
             yield SweepFolder(Path(scratch)), summary
 
     def _only(self, name: str, found: list[Summary]) -> Summary:
-        if found:
-            return found[0]
+        if not found:
+            self.refuse_unknown(name)
+        return found[0]
+
+    def refuse_unknown(self, name: str) -> NoReturn:
         names = [sweep.name for sweep, _ in loading.stored_sweeps(self.store)]
         where = f"{self.store.path}" + (f" or at {self.target}" if self.target.address else "")
         remedy = suggest(name, names) if names else "Check --store and --tracking-uri."

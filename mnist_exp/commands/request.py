@@ -11,7 +11,10 @@ from mnist_exp.errors import InputError
 from mnist_exp.spec import document, loader
 from mnist_exp.spec.code import FROM_PYTHON
 from mnist_exp.spec.document import Node
-from mnist_exp.spec.sweep import ARRAYS, CODE_KEYS, DENSE, Spec
+from mnist_exp.spec.sweep import ARRAYS, CODE_KEYS, DENSE, NAMED_DATA, Spec
+from mnist_exp.store import loading
+from mnist_exp.store.folders import Store, SweepFolder
+from mnist_exp.store.records import Sweep
 from mnist_exp.trainers.catalogue import PARAMS
 
 DENSE_IN_KERAS = "mnist_exp.trainers.keras_model.mlp:build"
@@ -29,6 +32,7 @@ class Request:
     workers: int | None = None
     scheduler: Any = None  # a Dask scheduler's address, or a client
     accept_code_change: bool = False
+    repeats: tuple[Sweep, SweepFolder] | None = None  # the sweep whose trial this trains again
     made: float = field(default_factory=time.monotonic)  # `timeout` counts from here
 
     @classmethod
@@ -41,6 +45,10 @@ class Request:
         objective: Any = None,
         **options: Any,
     ) -> "Request":
+        if isinstance(source, str) and not loader.is_file(source):
+            stored = loading.load_sweep(Store(options.get("store")).sweep_folder(source))
+            if stored and source.lower().replace("_", "-") not in NAMED_DATA:
+                source = document.parse(stored.file, f"the stored sweep `{source}`")
         if source is not None and loader.is_data(source):
             if data is not None:
                 raise InputError(f"{source} is data, and so is --data. Give one of them.")

@@ -98,16 +98,20 @@ def open_session(request: Request, kind: Kind, progress: Progress) -> Iterator[S
     progress.note(f"{'Sweep' if kind == 'sweep' else 'Training'} `{name}` logs to {target}")
     with ExitStack() as stack:
         # Both import their libraries while the data is read.
-        workers = stack.enter_context(closing(start_workers(request)))
+        workers = stack.enter_context(closing(start_workers(request, progress.note)))
         publisher = stack.enter_context(closing(Publisher(target, progress.note)))
         with progress.waiting("Still loading" if request.spec.code else "Still reading the data"):
-            setup = set_up(request, earlier_sweep(folder), partial(in_worker, workers))
+            setup = set_up(
+                request, request.repeats or earlier_sweep(folder), partial(in_worker, workers)
+            )
         for note in (*setup.notes, *(f"Warning: {each}" for each in setup.warnings)):
             progress.note(note)
         if setup.most_workers and request.workers is None:
             workers.use_at_most(setup.most_workers)
         workers.share(setup.trainer)
 
+        if request.repeats:
+            continuing.check_repeat(request.repeats[0], _describe(kind, "", setup, workers))
         stack.enter_context(folder.claim(name))
         stored = loading.load(folder)
         uid = folder.uid(stored.sweep.uid if stored.sweep else None)
@@ -125,6 +129,7 @@ def open_session(request: Request, kind: Kind, progress: Progress) -> Iterator[S
             write_atomically(folder.path / SPLITS, setup.data.splits.to_bytes())
         continuing.write_back(record, stored)
         publisher.follow(record)
+        folder.note_owner()
         if request.scheduler is not None:  # a late decision idles a cluster; late logging does not
             publisher.lower_priority()
         end = setup.spec.timeout and request.made + setup.spec.timeout
@@ -141,7 +146,7 @@ def open_session(request: Request, kind: Kind, progress: Progress) -> Iterator[S
             raise
 
 
-def start_workers(request: Request) -> Workers:
+def start_workers(request: Request, note: Callable[[str], None]) -> Workers:
     if request.scheduler is not None:
         try:
             from mnist_exp.workers.cluster import ClusterWorkers
@@ -150,7 +155,7 @@ def start_workers(request: Request) -> Workers:
                 "--scheduler needs Dask, the extra `mnist-exp[dask]`. In a checkout, run: "
                 'pip install ".[dask]"'
             ) from None
-        return ClusterWorkers(request.scheduler, environment(request.spec.trainer))
+        return ClusterWorkers(request.scheduler, environment(request.spec.trainer), note)
     if request.workers is not None and not 1 <= request.workers <= 1024:
         raise InputError(f"--workers must be from 1 to 1,024, found {request.workers}.")
     count = request.workers or machine.usable_cores()

@@ -9,10 +9,11 @@ from typing import Any
 from mnist_exp.data.prepare import Prepared, prepare
 from mnist_exp.errors import InputError, UnknownLabel
 from mnist_exp.portable.predictor import Inputs
-from mnist_exp.spec import loader, template
+from mnist_exp.spec import document, loader, template, wandb
 from mnist_exp.spec.document import Node
-from mnist_exp.spec.sweep import DENSE, NAMED_DATA, DataSpec
+from mnist_exp.spec.sweep import CODE_KEYS, DENSE, NAMED_DATA, OBJECTIVE, DataSpec
 from mnist_exp.tasks.catalogue import task_of
+from mnist_exp.tasks.classification import Classification
 from mnist_exp.trainers.catalogue import PARAMS
 from mnist_exp.trainers.dense import sizing, suggesting
 
@@ -40,17 +41,45 @@ def suggest(source: DataSpec, prepared: Prepared) -> Suggestion:
     return Suggestion(*suggesting.suggested(sizing.Shape.of(data)), metric, settings)
 
 
-def write(
-    path: Path, data: str | None, settings: Mapping[str, Node], note: Callable[[str], None]
-) -> None:
+def convert(path: Path, source: Path, data: str | None, settings: Mapping[str, Node]) -> list[str]:
+    """From a W&B sweep file. Returns what could not be carried over."""
+    _check_is_new(path)
+    own = {key: settings[key].text() for key in CODE_KEYS.values() if key in settings}
+    trainer = next((name for name, key in CODE_KEYS.items() if key in own), DENSE)
+    keys: dict[str, Any] = dict(own)
+    metrics = None if trainer == OBJECTIVE else [metric.name for metric in Classification.metrics]
+    if data and metrics:
+        found = loader.load({}, PARAMS, data=data, overrides=settings).data
+        keys["data"] = _data_keys(found, path)
+        metrics = [metric.name for metric in prepare(found).dataset.task.metrics]
+    conversion = wandb.Conversion(document.read(source), PARAMS[trainer], trainer != DENSE, metrics)
+    left = [f"# Not carried over: {' '.join(each.split())}\n" for each in conversion.left]
+    with path.open("x", encoding="utf-8") as file:
+        file.write("".join(left) + document.dump(keys | conversion.file))
+    return conversion.left
+
+
+def _check_is_new(path: Path) -> None:
     if path.exists():
         raise InputError(f"{path} exists, and was left as it is. Give another file name.")
-    source = loader.load({}, PARAMS, data=data or "mnist", overrides=settings).data
-    keys, hint = source.plain(), ""
+
+
+def _data_keys(source: DataSpec, path: Path) -> dict[str, Any]:
+    """With paths from the sweep file's folder."""
+    keys = source.plain()
     for key in ("train", *(["test"] if source.test_path else [])):
         if keys[key] not in NAMED_DATA:
             relative = os.path.relpath(keys[key], path.resolve().parent)
             keys[key] = f"./{relative}" if relative.lower() in NAMED_DATA else relative
+    return keys
+
+
+def write(
+    path: Path, data: str | None, settings: Mapping[str, Node], note: Callable[[str], None]
+) -> None:
+    _check_is_new(path)
+    source = loader.load({}, PARAMS, data=data or "mnist", overrides=settings).data
+    keys, hint = _data_keys(source, path), ""
     try:
         prepared = prepare(source)
     except UnknownLabel as error:

@@ -59,7 +59,9 @@ def dry_run(request: Request) -> dict[str, Any]:
     earlier = earlier_sweep(Store(request.store).sweep_folder(request.spec.name))
     with ExitStack() as stack:
         workers = (
-            stack.enter_context(closing(start_workers(request))) if request.spec.code else None
+            stack.enter_context(closing(start_workers(request, Progress().note)))
+            if request.spec.code
+            else None
         )
         setup = set_up(request, earlier, partial(in_worker, workers) if workers else None)
     spec, data = setup.spec, setup.data

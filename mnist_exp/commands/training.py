@@ -13,6 +13,7 @@ from mnist_exp.exports import configs, folder
 from mnist_exp.progress import Progress
 from mnist_exp.search.repeats import Repeats
 from mnist_exp.spec.params import Config, brief
+from mnist_exp.store.folders import SweepFolder
 from mnist_exp.store.history import History
 from mnist_exp.store.records import Links, Run, test_name
 from mnist_exp.store.summary import Best, Spread, best_of, spread
@@ -54,6 +55,7 @@ class TrainSummary(Struct, frozen=True):
 
 @dataclass(frozen=True)
 class Trained:
+    folder: SweepFolder
     history: History
     summary: TrainSummary
     tracking_error: TrackingError | None
@@ -93,7 +95,7 @@ def run(
     history = record.snapshot()
     expected = {key: node.text() for key, node in request.spec.expect.items()}
     summary = _summarise(history, session.publisher.links.run_ids, expected)
-    return Trained(history, summary, session.tracking_error())
+    return Trained(record.folder, history, summary, session.tracking_error())
 
 
 def raise_any_failure(trained: Trained) -> None:

@@ -22,6 +22,7 @@ class Dataset:
     units: Array  # (examples,) rows of one unit are not independent of each other
     seen: Array | None  # (test rows,) bool, if the user's own test data repeats training data
     shape: tuple[int, ...]  # of one example as the user gave it; an image's has its channels
+    test_keys: dict[str, list[str]]  # by what users find each test row: file, id or row number
 
     @property
     def task(self) -> Task:

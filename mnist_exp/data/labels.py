@@ -38,7 +38,7 @@ def read(reading: Reading, spec: DataSpec, began: list[str] | None) -> tuple[Arr
     if task == "regression":
         if len(train.labels) < FEWEST_ROWS:
             raise InputError(f"{where} has under {FEWEST_ROWS} examples, too few to split.")
-        y = np.concatenate([_quantities(file, reading.label) for file in reading.files()])
+        y = np.concatenate([quantities(file, reading.label) for file in reading.files()])
         return y, Inputs(task="regression", classes=[])
     if _has_too_many(sizes):
         raise InputError(
@@ -91,7 +91,7 @@ def _is_quantity(reading: Reading, sizes: dict[str, int], least: int) -> bool:
     return cells.is_typed or cells.is_number[cells.codes].mean() >= 0.9
 
 
-def _quantities(examples: Examples, label: str | None) -> Array:
+def quantities(examples: Examples, label: str | None) -> Array:
     if isinstance(examples.x, np.ndarray):
         numbers = [as_number(str(value)) for value in examples.labels]
         if None in numbers:

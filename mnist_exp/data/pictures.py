@@ -161,7 +161,8 @@ def _read_classes(folder: Path, like: tuple[int, ...] | None, white: float | Non
         channels = shape[2] if len(shape) > 2 else 1
         x[index] = resized(load(path, channels, white), *shape[:2]).reshape(shape)
     subfolders = np.array(["/".join(path.relative_to(folder).parts[1:-1]) for path in labels])
-    examples = Examples(x, np.array(list(labels.values())), str(folder), subfolders)
+    files = np.array([str(path.relative_to(folder.parent)) for path in labels])
+    examples = Examples(x, np.array(list(labels.values())), str(folder), subfolders, files)
     return Reading(examples, notes=notes, white=white)
 
 

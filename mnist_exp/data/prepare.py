@@ -120,8 +120,29 @@ def prepare(spec: DataSpec, given: Arrays | None = None, began: Began | None = N
         if reading.test
         else None
     )
-    dataset = Dataset(x, y, splits, inputs, units, seen, tuple(image or encoded.x.shape[1:]))
+    dataset = Dataset(
+        x,
+        y,
+        splits,
+        inputs,
+        units,
+        seen,
+        tuple(image or encoded.x.shape[1:]),
+        _test_keys(reading, splits),
+    )
     return Prepared(dataset, laid.settings, reading.notes, warnings, reading.columns)
+
+
+def _test_keys(reading: Reading, splits: Splits) -> dict[str, list[str]]:
+    file = reading.test or reading.train
+    rows = np.arange(len(file.labels)) if reading.test else splits.test
+    if isinstance(file.x, np.ndarray):
+        keys = {"index": rows} if file.files is None else {"file": file.files[rows]}
+    else:
+        keys = {"row": np.asarray(file.x.rows)[rows]}
+        if reading.id and (cells := file.x.find(reading.id)):
+            keys["id"] = cells.texts.to_numpy()[cells.codes[rows]]
+    return {name: list(map(str, values)) for name, values in keys.items()}
 
 
 def _ties(reading: Reading, spec: DataSpec) -> tuple[ties.Tie | None, ties.Tie | None]:

@@ -32,6 +32,7 @@ class Examples:
     labels: Array
     origin: str
     folders: Array | None = None  # of pictures: each one's subfolder within its class's folder
+    files: Array | None = None  # of pictures: each one's path, from the data's folder on
 
 
 @dataclass

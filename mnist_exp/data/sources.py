@@ -36,8 +36,8 @@ def read(
         return _read_given(spec, given)
     if spec.train == ARRAYS:
         raise InputError("This config was trained on arrays. Pass them with `data=` from Python.")
-    train = _existing(spec.train)
-    test = _existing(spec.test_path) if spec.test_path else None
+    train = existing(spec.train)
+    test = existing(spec.test_path) if spec.test_path else None
     if test and is_table(train) != is_table(test):
         raise InputError(f"{test}: is not the same kind of data as {train}. Use one format.")
     if is_table(train):
@@ -46,11 +46,11 @@ def read(
         as_text = spec.decimal == "comma"
         test_table = table_files.read(test, as_text) if test else None
         return tables.read(table_files.read(train, as_text), test_table, spec)
-    reading = _read_numbers(train, spec, like)
+    reading = read_numbers(train, spec, like)
     if test:
         spec = replace(spec, white=reading.white)
         shape = np.asarray(reading.train.x).shape[1:]
-        reading.test = _read_numbers(test, spec, shape, as_test=True).train
+        reading.test = read_numbers(test, spec, shape, as_test=True).train
     return reading
 
 
@@ -68,7 +68,7 @@ def _read_given(spec: DataSpec, given: Arrays) -> Reading:
     return tables.read_frames(named, spec)
 
 
-def _existing(source: str) -> Path:
+def existing(source: str) -> Path:
     if source == "mnist":
         return Path(__file__).parent / "mnist"
     if source in NAMED_DATA:
@@ -84,7 +84,7 @@ def _existing(source: str) -> Path:
     return path
 
 
-def _read_numbers(
+def read_numbers(
     path: Path, spec: DataSpec, like: tuple[int, ...] | None, as_test: bool = False
 ) -> Reading:
     if path.is_dir():

@@ -9,6 +9,7 @@ import numpy as np
 
 from mnist_exp.arrays import Array
 from mnist_exp.data import arrays, idx, pictures, reframing, sources
+from mnist_exp.data.reading import Examples
 from mnist_exp.errors import InputError
 from mnist_exp.portable.predictor import Inputs, NumberColumn
 
@@ -35,10 +36,7 @@ def read(paths: list[Path], inputs: Inputs, force: bool = False) -> Batch:
     if len(paths) > 1:
         raise InputError("Only pictures can be given several at once. Give one file.")
     if sources.is_table(path):
-        from mnist_exp.data import table_files
-
-        is_grouped = any(isinstance(c, NumberColumn) and c.is_grouped for c in inputs.columns or ())
-        return _table(table_files.read(path, as_text=is_grouped), inputs, force)
+        return _table(read_table(path, inputs), inputs, force)
     if path.suffix.lower() in (".npy", ".npz"):
         found = arrays.read_numpy(path)
         name = next((n for n in ("x", "x_test") if n in found), next(iter(found), ""))
@@ -52,6 +50,19 @@ def read(paths: list[Path], inputs: Inputs, force: bool = False) -> Batch:
     raise InputError(
         f"{path}: give a table, a .npy, .npz or IDX file, pictures, or a folder of them."
     )
+
+
+def read_table(path: Path, inputs: Inputs) -> "Table":
+    from mnist_exp.data import table_files
+
+    is_grouped = any(isinstance(c, NumberColumn) and c.is_grouped for c in inputs.columns or ())
+    return table_files.read(path, as_text=is_grouped)
+
+
+def of_examples(examples: Examples, inputs: Inputs, force: bool) -> Batch:
+    if isinstance(examples.x, np.ndarray):
+        return Batch(_rows(examples.x, inputs, examples.origin))
+    return _table(examples.x, inputs, force)
 
 
 def from_python(x: Any, inputs: Inputs, force: bool = False) -> Batch:

@@ -7,7 +7,7 @@ from typing import Any
 
 from mnist_exp.errors import Error
 from mnist_exp.spec.code import FROM_PYTHON
-from mnist_exp.spec.document import dump
+from mnist_exp.spec.document import dump, parse, to_python
 from mnist_exp.spec.sweep import CODE_KEYS, FILE_FORMAT
 from mnist_exp.store.history import History
 from mnist_exp.store.records import Result, Run, Sweep, test_name
@@ -41,26 +41,24 @@ def _trained(sweep: Sweep, is_beside_code: bool) -> dict[str, Any]:
     return {CODE_KEYS[sweep.trainer]: reference} | keys | {"metric": metric}
 
 
-def run_config(
-    sweep: Sweep,
-    run: Run,
-    suffix: str | None = None,
-    result: Result | None = None,
-    is_beside_code: bool = False,
-) -> str:
+def run_config(sweep: Sweep, run: Run) -> str:
+    return dump(_content(sweep, run, run.key, None, is_beside_code=False))
+
+
+def _content(
+    sweep: Sweep, run: Run, suffix: str, result: Result | None, is_beside_code: bool
+) -> dict[str, Any]:
     shown = sweep.metric, test_name(sweep.metric), "val_accuracy", "test_accuracy", "weights_hash"
     results = {key: value for key, value in _results(run, result).items() if key in shown}
-    return dump(
-        {
-            "format": FILE_FORMAT,
-            "name": f"{sweep.name[:180]}-{suffix or run.key}",
-            **_trained(sweep, is_beside_code),
-            "seed": run.seed,
-            **({"refit": False} if sweep.data else {}) | (result.settings if result else {}),
-            "params": dict(run.config),
-            "expect": results | _causes(sweep, (result or sweep).origin),
-        }
-    )
+    return {
+        "format": FILE_FORMAT,
+        "name": f"{sweep.name[:180]}-{suffix}",
+        **_trained(sweep, is_beside_code),
+        "seed": run.seed,
+        **({"refit": False} if sweep.data else {}) | (result.settings if result else {}),
+        "params": dict(run.config),
+        "expect": results | _causes(sweep, (result or sweep).origin),
+    }
 
 
 def best(history: History, is_beside_code: bool = False) -> str:
@@ -75,7 +73,17 @@ def best(history: History, is_beside_code: bool = False) -> str:
         heading = f"# `mnist-exp train` on this file {what} again.\n"
     else:
         heading = f"# Provisional: trial {run.trial} is the best so far, not confirmed or tested.\n"
-    return heading + run_config(history.sweep, run, "best", result, is_beside_code)
+    return heading + dump(_content(history.sweep, run, "best", result, is_beside_code))
+
+
+def of_trial(history: History, run: Run) -> str:
+    """Any trial, to be finished as the winner was."""
+    stored = parse(history.sweep.file, "the stored sweep").mapping()
+    settings = {key: to_python(stored[key]) for key in ("refit", "threshold") if key in stored}
+    file = _content(history.sweep, run, f"trial-{run.trial}", None, is_beside_code=False)
+    if settings.get("refit"):  # which gives other weights
+        file["expect"].pop("weights_hash", None)
+    return dump(file | settings)
 
 
 @dataclass(frozen=True)

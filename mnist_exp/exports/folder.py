@@ -20,6 +20,7 @@ NAMES = (
     "trials.csv",
     "study.db",
     "importance.csv",
+    "test-predictions.csv",
 )
 
 

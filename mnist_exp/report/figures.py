@@ -19,7 +19,7 @@ from mnist_exp.text import show_score
 
 BLUE, GREY, RED, ORANGE = "#1f6fb4", "#9aa0a8", "#c62828", "#e07b00"
 STYLE = {
-    "font.size": 9,
+    "font.size": 10,
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.grid": True,
@@ -34,21 +34,20 @@ MARKS: dict[str, dict[str, Any]] = {
     "diverged": {"marker": "x", "color": RED, "ms": 5},
     "winner": {"marker": "*", "color": ORANGE, "mec": "black", "mew": 0.5, "ms": 13},
 }
-WIDTH = 9.6
+WIDTH = 4.6  # inches: a phone shows one chart across, and a desk two
 ENDED = " ended"  # a column that no param can be called
 PLAIN = FuncFormatter(lambda value, _: f"{value:,.0f}" if value >= 1000 else f"{value:g}")
 
 
-def _panels(rows: int, columns: int, height: float, legend: list[Line2D]) -> tuple[Figure, Any]:
-    """Margins in inches: a layout engine would take longer than all the drawing."""
-    total = rows * height + 0.35
+def _panel(height: float, legend: list[Line2D]) -> Any:
+    """A figure's one axes. Margins are in inches: a layout engine is slower than the drawing."""
+    top = 0.3 + 0.18 * max(0, math.ceil(len(legend) / 2) - 1)
+    total = height + top
     figure = Figure(figsize=(WIDTH, total))
-    figure.subplots_adjust(
-        0.075, 0.55 / total, 0.985, 1 - 0.4 / total, 0.24, 0.75 / (height - 0.75)
-    )
+    figure.subplots_adjust(0.17, 0.5 / total, 0.97, 1 - top / total)
     if legend:
-        figure.legend(handles=legend, loc="upper right", ncols=len(legend))
-    return figure, figure.subplots(rows, columns, squeeze=False).ravel()
+        figure.legend(handles=legend, loc="upper right", ncols=2, borderaxespad=0, labelspacing=0.3)
+    return figure.subplots()
 
 
 def _key(frame: pd.DataFrame) -> list[Line2D]:
@@ -120,9 +119,11 @@ def _scatter(axes: Any, frame: pd.DataFrame, x: Any, metric: Ranking) -> None:
     _score_axis(axes, frame.score, metric)
 
 
-def progress(history: History, frame: pd.DataFrame, winner: Run | None, metric: Ranking) -> Figure:
+def progress(
+    history: History, frame: pd.DataFrame, winner: Run | None, metric: Ranking
+) -> list[Figure]:
     is_sweep = history.sweep.kind == "sweep"
-    figure, panels = _panels(1, 2 if is_sweep else 1, 3.5, _key(frame) if is_sweep else [])
+    panels = [_panel(3.2, _key(frame)) for _ in range(is_sweep)] + [_panel(3.2, [])]
     if is_sweep:
         # Training time, not the clock: a sweep may have been paused for days.
         ordered = frame.sort_values(ENDED)
@@ -131,7 +132,7 @@ def progress(history: History, frame: pd.DataFrame, winner: Run | None, metric: 
         complete = ordered.score.where(ordered.state == "complete")
         best = (complete.cummax() if metric.goal == "maximize" else complete.cummin()).ffill()
         panels[0].step(spent, best, where="post", color=BLUE, lw=1.2)
-        panels[0].set_xlabel("seconds of training, all workers together (line: best so far)")
+        panels[0].set_xlabel("seconds of all workers (line: best so far)")
     axes, scores = panels[-1], []
     for state, colour, alpha in (
         ("pruned", GREY, 0.4),
@@ -159,25 +160,25 @@ def progress(history: History, frame: pd.DataFrame, winner: Run | None, metric: 
     axes.set_xlim(left=0)
     axes.set_xlabel("epoch" if history.sweep.data else "yield")
     _score_axis(axes, scores, metric)
-    return figure
+    return [each.figure for each in panels]
 
 
 def _curve(run: Run, metric: Ranking) -> Any:
     return np.array([(point.epoch, point.values[metric.name]) for point in run.curve])
 
 
-def importance(shares: dict[str, float]) -> Figure:
-    figure, (axes,) = _panels(1, 1, 0.8 + 0.25 * len(shares), [])
-    figure.subplots_adjust(left=0.14, top=0.98)
+def importance(shares: dict[str, float]) -> list[Figure]:
+    axes = _panel(0.6 + 0.25 * len(shares), [])
+    axes.figure.subplots_adjust(left=0.38, top=0.98)
     bars = axes.barh(list(shares)[::-1], list(shares.values())[::-1], color=BLUE, height=0.6)
     axes.bar_label(bars, fmt="{:.0%}", padding=4)
     axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:.0%}"))
-    axes.set(xlabel="share of importance", xlim=(0, max(shares.values()) * 1.1))
+    axes.set(xlabel="share of importance", xlim=(0, max(shares.values()) * 1.2))
     axes.grid(axis="y", visible=False)
-    return figure
+    return [axes.figure]
 
 
-def params(frame: pd.DataFrame, swept: list[str], metric: Ranking) -> Figure:
+def params(frame: pd.DataFrame, swept: list[str], metric: Ranking) -> list[Figure]:
     columns = {}
     for name in (name for name in swept if name in frame):
         if name == "hidden_sizes" and frame[name].map(lambda v: isinstance(v, tuple)).all():
@@ -186,37 +187,32 @@ def params(frame: pd.DataFrame, swept: list[str], metric: Ranking) -> Figure:
         else:
             columns[name] = frame[name].map(lambda v: show(v) if isinstance(v, tuple) else v)
     columns = {name: values.dropna() for name, values in columns.items() if values.notna().any()}
-    across = min(3, len(columns))
-    figure, panels = _panels(math.ceil(len(columns) / across), across, 2.7, _key(frame))
-    for axes, (name, values) in zip(panels, columns.items(), strict=False):
+    panels = [_panel(2.4, [] if index else _key(frame)) for index in range(len(columns))]
+    for axes, (name, values) in zip(panels, columns.items(), strict=True):
         if values.map(lambda v: isinstance(v, str | bool)).any() or values.nunique() <= 5:
             order = sorted(values.unique(), key=lambda value: (isinstance(value, str), value))
             jitter = np.random.default_rng(0).uniform(-0.2, 0.2, len(values))
             _scatter(axes, frame.loc[values.index], values.map(order.index) + jitter, metric)
             labels = [brief(v.item() if isinstance(v, np.generic) else v) for v in order]
             is_crowded = sum(map(len, labels)) > 34
-            axes.set_xticks(range(len(order)), labels, fontsize=7 if is_crowded else 9)
+            axes.set_xticks(range(len(order)), labels, rotation=15 * is_crowded)
             axes.set_xlim(-0.5, len(order) - 0.5)
         else:
             axes.xaxis.set_major_locator(MaxNLocator(5))
             _scatter(axes, frame.loc[values.index], values.astype(float), metric)
             _log(axes, "x", values.astype(float))
         axes.set_xlabel(name)
-    for index, axes in enumerate(panels):
-        axes.set_visible(index < len(columns))
-        if index % across:
-            axes.set_ylabel("")
-    return figure
+    return [each.figure for each in panels]
 
 
-def rate_map(frame: pd.DataFrame, chance: float, metric: Ranking) -> Figure | None:
+def rate_map(frame: pd.DataFrame, chance: float, metric: Ranking) -> list[Figure]:
     """None unless both params were swept over numbers."""
     if not {"learning_rate", "init_stddev"} <= set(frame.columns):
-        return None
+        return []
     frame = frame.assign(stddev=pd.to_numeric(frame.init_stddev, errors="coerce"))
     frame = frame.dropna(subset="stddev")
     if frame.stddev.nunique() < 2 or frame.learning_rate.nunique() < 2:
-        return None
+        return []
     best = frame.score.max() if metric.goal == "maximize" else frame.score.min()
     reached = (frame.score - chance) / (
         (best - chance) or 1
@@ -226,7 +222,7 @@ def rate_map(frame: pd.DataFrame, chance: float, metric: Ranking) -> Figure | No
     groups: list[tuple[Any, str, dict[str, Any]]] = [
         (
             reached >= 0.9,
-            f"works ({metric.name} {nearly} or better)",
+            f"works ({nearly} or better)",
             MARKS["complete"] | {"ms": 7},
         ),
         (reached.between(0.5, 0.9, "left"), "learns slowly", slow),
@@ -234,18 +230,19 @@ def rate_map(frame: pd.DataFrame, chance: float, metric: Ranking) -> Figure | No
         (frame.state == "diverged", "diverges", MARKS["diverged"] | {"ms": 7}),
         (frame.is_winner, "winner", MARKS["winner"]),
     ]
-    figure, (axes,) = _panels(1, 1, 3.7, [])
-    for rows, label, marks in groups:
-        if rows.any():
-            axes.plot(frame.learning_rate[rows], frame.stddev[rows], ls="", label=label, **marks)
-    figure.legend(loc="upper right", ncols=5)
+    groups = [group for group in groups if group[0].any()]
+    axes = _panel(3.4, [Line2D([], [], ls="", label=label, **marks) for _, label, marks in groups])
+    for rows, _, marks in groups:
+        axes.plot(frame.learning_rate[rows], frame.stddev[rows], ls="", **marks)
     axes.set(xlabel="learning_rate", ylabel="init_stddev")
     _log(axes, "x", frame.learning_rate)
     _log(axes, "y", frame.stddev)
-    return figure
+    return [axes.figure]
 
 
-def sizes(frame: pd.DataFrame, smallest: Run, band: tuple[float, float], metric: Ranking) -> Figure:
+def sizes(
+    frame: pd.DataFrame, smallest: Run, band: tuple[float, float], metric: Ranking
+) -> list[Figure]:
     ring: dict[str, Any] = {
         "marker": "o",
         "ms": 14,
@@ -255,19 +252,19 @@ def sizes(frame: pd.DataFrame, smallest: Run, band: tuple[float, float], metric:
         "ls": "",
     }
     key = [*_key(frame), Line2D([], [], label="smallest within noise", **ring)]
-    figure, (axes,) = _panels(1, 1, 3.3, key)
+    axes = _panel(3.1, key)
     axes.axhspan(*band, color="#2e7d32", alpha=0.12, lw=0)
     axes.plot(smallest.size, smallest.score, **ring)
     _scatter(axes, frame, frame.weights, metric)
     axes.xaxis.set_major_formatter(PLAIN)
     _log(axes, "x", frame.weights)
-    axes.set_xlabel("weights in the network (band: within noise of the best trial)")
-    return figure
+    axes.set_xlabel("weights (band: within noise of the best)")
+    return [axes.figure]
 
 
-def residuals(points: Residuals) -> Figure:
+def residuals(points: Residuals) -> list[Figure]:
     true, predicted = np.array(points.true), np.array(points.predicted)
-    figure, (left, right) = _panels(1, 2, 4, [])
+    left, right = _panel(3.8, []), _panel(3.8, [])
     dots = {
         "marker": "o",
         "ls": "",
@@ -285,12 +282,12 @@ def residuals(points: Residuals) -> Figure:
     for axes, which in ((left, "x"), (left, "y"), (right, "x")):
         axes.locator_params(which, nbins=5)
         _log(axes, which, np.array(ends), span_from=30)
-    return figure
+    return [left.figure, right.figure]
 
 
-def probabilities(errors: Confusion, positive: int | None, threshold: float | None) -> Figure:
+def probabilities(errors: Confusion, positive: int | None, threshold: float | None) -> list[Figure]:
     """The reliability plot and, for two classes, precision against recall."""
-    figure, panels = _panels(1, 2, 4, [])
+    panels = [_panel(3.8, []) for _ in range(1 if positive is None else 2)]
     assert errors.reliability is not None
     panels[0].plot((0, 1), (0, 1), color=GREY, lw=1)
     panels[0].plot(errors.reliability.x, errors.reliability.y, "o-", color=BLUE, ms=4)
@@ -298,7 +295,6 @@ def probabilities(errors: Confusion, positive: int | None, threshold: float | No
     panels[0].set(
         xlabel=f"probability of {of_what}", ylabel="how often it came true", title="Reliability"
     )
-    panels[1].set_visible(errors.precision_recall is not None)
     if errors.precision_recall and positive is not None:
         counts = np.array(errors.counts)
         hits = counts[positive, positive]
@@ -309,12 +305,12 @@ def probabilities(errors: Confusion, positive: int | None, threshold: float | No
         panels[1].set(xlabel="recall", ylabel="precision", title="Precision and recall")
         panels[1].set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.04))
         panels[1].legend(loc="lower left")
-    return figure
+    return [each.figure for each in panels]
 
 
 def confusion(counts: Any) -> Figure:
     """For more classes than a table can show."""
-    figure = Figure(figsize=(7, 6), layout="tight")
+    figure = Figure(figsize=(WIDTH, 4), layout="tight")
     axes = figure.subplots()
     image = axes.imshow(
         counts / np.maximum(counts.sum(1, keepdims=True), 1), cmap="Blues", vmin=0, vmax=1

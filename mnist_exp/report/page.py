@@ -42,10 +42,10 @@ def render(history: History, saved_model: bytes | None, importance: dict[str, fl
     with matplotlib.rc_context(figures.STYLE):  # type: ignore[arg-type]
         charts = _charts(history, run, smallest, importance)
         if isinstance(errors, Residuals):
-            charts["residuals"] = _chart(figures.residuals(errors))
+            charts["residuals"] = list(map(_chart, figures.residuals(errors)))
         if result and result.predictor and isinstance(errors, Confusion) and errors.reliability:
             rule = result.predictor.positive, _threshold(result.predictor)
-            charts["probabilities"] = _chart(figures.probabilities(errors, *rule))
+            charts["probabilities"] = list(map(_chart, figures.probabilities(errors, *rule)))
         confusion = _confusion(history, errors) if isinstance(errors, Confusion) else None
     columns, rows = tables.trial_rows(history)
     judged = by_last_score(history.trials(), sweep.goal)
@@ -74,7 +74,7 @@ def render(history: History, saved_model: bytes | None, importance: dict[str, fl
 
 def _charts(
     history: History, run: Run | None, smallest: Run | None, importance: dict[str, float]
-) -> dict[str, str]:
+) -> dict[str, list[str]]:
     sweep, metric = history.sweep, Ranking.of(history.sweep)
     frame = pd.DataFrame(tables.trial_rows(history)[1])
     if frame.empty:
@@ -85,7 +85,7 @@ def _charts(
     frame = frame[frame.fits & frame.state.isin(figures.MARKS)]
     if frame.empty:
         return {}
-    charts: dict[str, Figure | None] = {"progress": figures.progress(history, frame, run, metric)}
+    charts = {"progress": figures.progress(history, frame, run, metric)}
     if importance:
         charts["importance"] = figures.importance(importance)
     swept = list(map(tables.column_of, sweep.swept))
@@ -101,7 +101,7 @@ def _charts(
         top, noise = best.score or 0, advice.noise(best)
         band = (top - noise, top) if metric.goal == "maximize" else (top, top + noise)
         charts["sizes"] = figures.sizes(frame, smallest, band, metric)
-    return {name: _chart(figure) for name, figure in charts.items() if figure}
+    return {name: list(map(_chart, drawn)) for name, drawn in charts.items() if drawn}
 
 
 def _threshold(predictor: Predictor) -> float | None:
@@ -142,6 +142,7 @@ def _confusion(history: History, errors: Confusion) -> dict[str, Any]:
                 "label": names[each.label],
                 "guess": names[each.guess],
                 "confidence": each.confidence,
+                "name": each.name,
             }
             for each in errors.mistakes
         ],
@@ -161,7 +162,7 @@ def _units(history: History, run: Run, saved_model: bytes) -> list[tuple[str, st
 def _chart(figure: Figure) -> str:
     file = io.BytesIO()
     figure.savefig(
-        file, format="png", dpi=130, metadata={"Software": None}, pil_kwargs={"compress_level": 3}
+        file, format="png", dpi=150, metadata={"Software": None}, pil_kwargs={"compress_level": 3}
     )
     return _data_uri(file)
 

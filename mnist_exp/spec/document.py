@@ -12,7 +12,7 @@ from typing import Any
 
 import yaml
 
-from mnist_exp.errors import InputError, suggest
+from mnist_exp.errors import FileError, InputError, suggest
 from mnist_exp.text import decode
 
 MAX_BYTES = 1_000_000
@@ -31,7 +31,8 @@ class Node:
     is_quoted: bool = False  # then it is text, whatever it looks like
 
     def error(self, message: str) -> InputError:
-        return InputError(f"{self.place}: " + (f"`{self.key}`: " if self.key else "") + message)
+        subject = f"`{self.key}`: " if self.key else ""
+        return FileError(f"{self.place}: {subject}{message}", self.key)
 
     def expected(self, wanted: str, remedy: str = "") -> InputError:
         if isinstance(self.value, str):
@@ -200,6 +201,16 @@ def with_value(root: Node, path: Sequence[str], value: Node) -> Node:
     name = path[0].lower()
     old = pairs.get(name, Node(None, value.place, f"{root.key}.{name}".lstrip("."), path[0]))
     pairs[name] = replace(with_value(old, path[1:], value), spelling=old.spelling)
+    return replace(root, value=pairs)
+
+
+def without(root: Node, path: Sequence[str]) -> Node:
+    """A copy of `root` that lacks the key at `path`."""
+    pairs = dict(root.value) if isinstance(root.value, dict) else {}
+    if path[0] in pairs and path[1:] and isinstance(pairs[path[0]].value, dict):
+        pairs[path[0]] = without(pairs[path[0]], path[1:])
+    else:
+        pairs.pop(path[0], None)
     return replace(root, value=pairs)
 
 

@@ -3,14 +3,14 @@
 import os
 import re
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from mnist_exp import migration
-from mnist_exp.errors import InputError, suggest
+from mnist_exp.errors import FileError, InputError, suggest
 from mnist_exp.portable.own_code import Code
 from mnist_exp.spec import code, document, ranges
 from mnist_exp.spec.document import Node
@@ -35,9 +35,9 @@ from mnist_exp.spec.sweep import (
     Threshold,
 )
 
-Source = str | os.PathLike[str] | Mapping[str, Any]
+Source = str | os.PathLike[str] | Mapping[str, Any] | Node
 
-MAX_NAME = 200
+MAX_NAME, MOST_ERRORS = 200, 20
 SEED = Number(0, 2**32 - 1, whole=True)
 KEYS = (
     *("name", "data", "trials", "seed", "params", "sampler", "pruner", "min_epochs", "metric"),
@@ -84,7 +84,9 @@ def load(
 
     `function` is what the file's `model` or `objective` stands for, if that came from Python.
     """
-    if isinstance(source, Mapping):
+    if isinstance(source, Node):
+        root, stem, folder = source, "sweep", Path.cwd()
+    elif isinstance(source, Mapping):
         root, stem, folder = document.from_python(source, "the mapping"), "sweep", Path.cwd()
     else:
         path = _find(source)
@@ -96,7 +98,25 @@ def load(
         stem = f"{stem}-{Path(data).resolve().stem}"
     for key, value in (overrides or {}).items():
         root = _override(root, key, value)
-    return _read(root, params, stem, folder, function)
+    return _with_all_errors(root, lambda each: _read(each, params, stem, folder, function))
+
+
+def _with_all_errors(root: Node, read: Callable[[Node], Spec]) -> Spec:
+    """After each error, the file is read again without the key that it is about."""
+    problems: list[str] = []
+    while True:
+        try:
+            spec = read(root)
+        except FileError as error:
+            problems.append(str(error))
+            path = error.key.split(".")
+            rest = document.without(root, path[: 2 if path[0] in ("params", "data") else 1])
+            if rest != root and path[0] not in CODE_KEYS.values() and len(problems) < MOST_ERRORS:
+                root = rest
+                continue
+        if not problems:
+            return spec
+        raise InputError("\n".join(problems))
 
 
 def _in_this_format(root: Node) -> Node:
@@ -116,13 +136,18 @@ def _in_this_format(root: Node) -> Node:
 
 def is_data(source: Source) -> bool:
     """Whether a data path stands where a sweep file does."""
-    if isinstance(source, Mapping):
+    if isinstance(source, Mapping | Node):
         return False
     path = Path(source).expanduser()
     if path.is_dir():
         return str(source).lower() not in bundled() or any(path.glob("*/"))
     is_named = str(source).lower().replace("_", "-") in NAMED_DATA and not path.exists()
     return is_named or path.name.lower().removesuffix(".gz").endswith((*TABLES, ".npz"))
+
+
+def is_file(source: str | os.PathLike[str]) -> bool:
+    """Whether it is a path or a bundled name, either of which outranks a stored sweep's."""
+    return Path(source).expanduser().exists() or str(source).lower() in bundled()
 
 
 def _find(source: str | os.PathLike[str]) -> Path:
@@ -132,7 +157,9 @@ def _find(source: str | os.PathLike[str]) -> Path:
     known = bundled()
     if (name := str(source).lower()) in known:
         return known[name]
-    raise InputError(f"{source}: no such file or bundled sweep. {suggest(name, known)}")
+    raise InputError(
+        f"{source}: no such file, bundled sweep or stored sweep. {suggest(name, known)}"
+    )
 
 
 def _with_data(root: Node, data: str | os.PathLike[str] | None) -> Node:

@@ -15,13 +15,15 @@ import msgspec
 from filelock import FileLock, Timeout
 from msgspec.structs import replace
 
+from mnist_exp import machine
 from mnist_exp.errors import InputError
 from mnist_exp.store.files import PARTIAL, sync_folder, write_atomically
 from mnist_exp.store.records import FORMAT, Links, Result, Run, StoredFile, Sweep
 
 DEFAULT_STORE = "mnist-exp-runs"
 SWEEP, RESULT, SPLITS, LINKS = "sweep.json", "result.json", "splits.npz", "mlflow.json"
-MODEL, REPORT = "model.keras", "report.html"
+MODEL, REPORT, PREDICTIONS = "model.keras", "report.html", "test-predictions.csv"
+OWNER, MEETINGS = "owner.json", "meetings"
 UUID = re.compile(r"[0-9a-f]{32}")
 
 
@@ -76,6 +78,24 @@ class SweepFolder:
                 return False
         except Timeout:
             return True
+
+    def note_owner(self) -> None:
+        """Once the sweep has started well. It tells `stop` whom to signal."""
+        write_atomically(self.path / OWNER, msgspec.json.encode(machine.this_process()))
+
+    def owner(self) -> machine.ProcessId | None:
+        try:
+            return msgspec.json.decode(self.read(OWNER), type=machine.ProcessId)
+        except (msgspec.DecodeError, UnicodeDecodeError):
+            return None
+
+    def note_meeting(self, weights_hash: str) -> None:
+        """Of another trial with the test set. A file each, since a running sweep has the lock."""
+        (self.path / MEETINGS).mkdir(exist_ok=True)
+        (self.path / MEETINGS / weights_hash).touch()
+
+    def meetings(self) -> list[str]:
+        return sorted(path.name for path in self.path.glob(f"{MEETINGS}/*"))
 
     def uid(self, known: str | None) -> str:
         """Written before MLflow hears of it, so that a kill cannot make us a stranger there."""
@@ -173,11 +193,26 @@ class Store:
     def sweep_folder(self, name: str) -> SweepFolder:
         return SweepFolder(self.path / "sweeps" / _folder_name(name))
 
+    def trainings_path(self, name: str) -> Path:
+        return self.path / "trainings" / _folder_name(name)
+
     def new_training_folder(self, name: str) -> SweepFolder:
-        return SweepFolder(self.path / "trainings" / _folder_name(name) / uuid.uuid4().hex[:12])
+        return SweepFolder(self.trainings_path(name) / uuid.uuid4().hex[:12])
 
     def sweep_folders(self) -> list[SweepFolder]:
-        folders = map(SweepFolder, sorted(self.path.glob("sweeps/*/")))
+        return self._existing("sweeps/*/")
+
+    def training_folders(self, name: str | None = None) -> list[SweepFolder]:
+        return self._existing(f"trainings/{_folder_name(name) if name else '*'}/*/")
+
+    def remove(self, folder: SweepFolder) -> None:
+        """It is moved away first, so that a kill leaves no half of it to be taken for damage."""
+        doomed = self.path / "deleted"
+        shutil.rmtree(doomed, ignore_errors=True)
+        shutil.rmtree(folder.path.rename(doomed))
+
+    def _existing(self, pattern: str) -> list[SweepFolder]:
+        folders = map(SweepFolder, sorted(self.path.glob(pattern)))
         return [folder for folder in folders if folder.exists()]
 
 

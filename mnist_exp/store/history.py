@@ -10,7 +10,7 @@ from mnist_exp.spec.space import Space, parse_space
 from mnist_exp.spec.sweep import Goal, badness
 from mnist_exp.store import loading
 from mnist_exp.store.folders import SweepFolder
-from mnist_exp.store.records import Result, Run, Sweep
+from mnist_exp.store.records import Finalist, Result, Run, Sweep, run_key
 from mnist_exp.trainers.catalogue import PARAMS
 
 REMEDY = "Run the sweep again to mend it, or restore it from a backup."
@@ -23,6 +23,19 @@ def by_last_score(trials: Iterable[Run], goal: Goal) -> list[Run]:
     """
     judged = (run for run in trials if run.score is not None or run.is_unsound)
     return sorted(judged, key=lambda r: (r.score is None, badness(goal, r.score or 0), r.trial))
+
+
+@dataclass(frozen=True)
+class Standing:
+    """Of the winner or another finalist."""
+
+    place: int  # 0 for the winner
+    winner: int
+    finalist: Finalist | None  # None where nothing was confirmed
+
+    @property
+    def word(self) -> str:
+        return "finalist" if self.place else "winner"
 
 
 @dataclass
@@ -89,6 +102,20 @@ class History:
     def model_run(self) -> Run | None:
         """The result's run or, until there is one, the best trial so far."""
         return self.result.run if self.result else next(iter(self.ranked()), None)
+
+    def standings(self) -> dict[str, Standing]:
+        """By the key of the trial's own run."""
+        if self.result is None or self.sweep.kind != "sweep":
+            return {}
+        winner, finalists = self.result.run.trial, {f.trial: f for f in self.result.finalists}
+        others = sorted(
+            finalists.values(), key=lambda f: (f.mean is None, self.badness(f.mean or 0))
+        )
+        trials = dict.fromkeys([winner, *(each.trial for each in others)])
+        return {
+            run_key("trial", trial, 0): Standing(place, winner, finalists.get(trial))
+            for place, trial in enumerate(trials)
+        }
 
     def weights_key(self) -> str | None:
         """Of the model that an export holds."""

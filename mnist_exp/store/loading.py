@@ -44,6 +44,9 @@ def load(folder: SweepFolder) -> Contents:
         contents.result = _decode(folder.path / RESULT, Result)
     elif old and old["winner"]:
         contents.result = _migrated_result(folder, old, contents)
+    if contents.result and contents.result.tested:
+        tested = list(dict.fromkeys([*contents.result.tested, *folder.meetings()]))
+        contents.result = msgspec.structs.replace(contents.result, tested=tested)
     was_due = contents.sweep and contents.sweep.state == "complete"
     if contents.result is None and (was_due or (folder.path / RESULT).exists()):
         contents.damaged.append(folder.path / RESULT)

@@ -93,6 +93,7 @@ class Summary(Struct, frozen=True):
     damage: list[str] = []
     warnings: list[str] = []
     column_importance: dict[str, float] = {}  # of the first few
+    kind: str = "sweep"
 
     @property
     def done(self) -> int:
@@ -137,6 +138,7 @@ def summarise(history: History, links: Links) -> Summary:
         model_uri=(links.model_uri or None) if is_logged else None,
         task=sweep.task,
         goal=sweep.goal,
+        kind=sweep.kind,
         damage=history.damage,
         warnings=history.warnings(),
         column_importance=dict(islice(result.column_importance.items(), 10)) if result else {},

@@ -20,7 +20,9 @@ def confusion(predicted: Predicted, y: Array, pictures: Array | None) -> Confusi
     wrong = np.flatnonzero(guesses != y)
     surest = wrong[np.argsort(-confidence[wrong], kind="stable")[:MISTAKES_SHOWN]]
     mistakes = [
-        Mistake(int(y[row]), int(guesses[row]), float(confidence[row]), _pixels(pictures[row]))
+        Mistake(
+            int(y[row]), int(guesses[row]), float(confidence[row]), _pixels(pictures[row]), int(row)
+        )
         for row in surest
         if pictures is not None
     ]

@@ -8,6 +8,8 @@ class Mistake(Struct, frozen=True):
     guess: int
     confidence: float
     pixels: bytes  # 8-bit, in the shape of the data's images
+    place: int = 0  # among the test rows
+    name: str = ""  # its file or row
 
 
 class Curve(Struct, frozen=True):

@@ -30,7 +30,7 @@ def insert(path: Path, experiment_id: str, location: str, runs: Mapping[str, Con
                 "VALUES (?, ?, ?, ?, ?, ?, ?, ?, 'UNKNOWN', '', '', '', 'active')",
                 (*facts, run_id, artifact_uri(location, run_id), int(experiment_id)),
             )
-            tags = run.tags | run.changing_tags | {"mlflow.runName": run.name}
+            tags = run.tags | run.changing_tags
             for table, pairs in (("tags", tags), ("params", run.params)):
                 database.executemany(
                     f"INSERT INTO {table} (key, value, run_uuid) VALUES (?, ?, ?)",

@@ -15,6 +15,7 @@ from mnist_exp.tracking import embedded, schema
 from mnist_exp.tracking.target import Target
 
 FIRST_CONTACT_SECONDS, REQUEST_SECONDS = 4, 15
+USERS_SECONDS = os.environ.get("MLFLOW_HTTP_REQUEST_TIMEOUT")
 DAMAGED_DATABASE = (
     "the database is damaged. Restore it from a backup, or move it away: running a sweep again "
     "logs all of it anew"
@@ -29,7 +30,12 @@ CAUSES = (
     ("PERMISSION_DENIED", "it denies this user (403). Ask its admin for permission"),
     ("Connection refused", "the connection was refused. Start the server, or check the port"),
     ("Connection aborted", "it dropped the connection. Check the server and any proxy"),
-    ("timed out", "it does not answer (timed out). Check the server and the network"),
+    (
+        "timed out",
+        "it does not answer (timed out). Check the server and the network, "
+        "or raise MLFLOW_HTTP_REQUEST_TIMEOUT",
+    ),
+    ("413 Client Error", "a proxy refuses large files (413). Raise its body limit"),
     ("resolve", "the host name is unknown. Check its spelling"),
     ("SSLError", "TLS failed. Check http against https, and the certificate"),
     ("code 404", "that is not an MLflow server (404). Check the address"),
@@ -47,10 +53,23 @@ def open_client(target: Target, may_create: bool = True) -> MlflowClient:
     return MlflowClient(target.client_uri())
 
 
+def first_contact(target: Target) -> None:
+    client = open_client(target)
+    client.search_experiments(max_results=1)
+    try:
+        client.search_logged_models(["0"], max_results=1)
+    except MlflowException as error:  # any other answer, even a refusal, shows that it has them
+        if any(sign in str(error) for sign in ("code 404", "code 405", "ENDPOINT_NOT_FOUND")):
+            raise TrackingError(
+                f"The MLflow server at {target} is older than 3.0, and cannot hold logged models. "
+                "Upgrade it, or leave out --tracking-uri to log to the store."
+            ) from None
+
+
 @contextmanager
 def explained(target: Target, seconds: int = REQUEST_SECONDS) -> Iterator[None]:
     # MLflow reads this for each request; the process is ours alone.
-    os.environ["MLFLOW_HTTP_REQUEST_TIMEOUT"] = str(seconds)
+    os.environ["MLFLOW_HTTP_REQUEST_TIMEOUT"] = USERS_SECONDS or str(seconds)
     try:
         yield
     except (MlflowException, OSError, SQLAlchemyError, sqlite3.Error, ImportError) as error:

@@ -1,10 +1,14 @@
 """The store's own MLflow database: made whole or not at all, and at home wherever it is moved."""
 
+import re
 import sqlite3
 import tempfile
 from contextlib import closing, suppress
+from itertools import product
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlparse
+from urllib.request import url2pathname
 
 import mlflow
 from sqlalchemy import Engine, event
@@ -14,6 +18,7 @@ from mnist_exp.store.files import write_atomically
 from mnist_exp.store.folders import Store
 from mnist_exp.tracking.target import Target, sqlite_uri
 
+OUR_LOCATION = re.compile(r"(file://.*/(?:artifacts|nowhere)/)(?:0|[0-9a-f]{32})")
 # MLflow keeps absolute paths in these columns.
 PATH_COLUMNS = (
     ("experiments", "artifact_location"),
@@ -34,6 +39,10 @@ def _keep_journal(connection: Any, _: object) -> None:
 
 def artifact_root(target: Target) -> str:
     return (target.store / "artifacts").as_uri()
+
+
+def local_path(uri: str) -> Path:
+    return Path(url2pathname(urlparse(uri).path))
 
 
 def prepare(target: Target) -> None:
@@ -63,12 +72,12 @@ def _empty_database() -> bytes:
 
 
 def _move_paths(target: Target) -> None:
-    """The default experiment's location tells where the store last was."""
+    """The locations of our own experiments tell where the store last was."""
     with closing(sqlite3.connect(target.database, timeout=20)) as database, database:
-        query = "SELECT artifact_location FROM experiments WHERE experiment_id = 0"
-        old = database.execute(query).fetchone()[0].removesuffix("0")
+        locations = database.execute("SELECT artifact_location FROM experiments").fetchall()
         new = f"{artifact_root(target)}/"
-        for table, column in PATH_COLUMNS if old != new else ():
+        olds = {found[1] for (each,) in locations if (found := OUR_LOCATION.fullmatch(each or ""))}
+        for old, (table, column) in product(olds - {new}, PATH_COLUMNS):
             database.execute(
                 f"UPDATE {table} SET {column} = :new || substr({column}, :length + 1) "
                 f"WHERE substr({column}, 1, :length) = :old",

@@ -1,40 +1,39 @@
-"""What a run and a sweep look like in MLflow: names, tags, metrics and files."""
+"""What a run and a sweep look like in MLflow: tags, params, metrics and files."""
 
 import json
 import re
 import time
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any
 
 import msgspec
-from mlflow.entities import Metric
+from mlflow.entities import Dataset, DatasetInput, InputTag, Metric
 
 from mnist_exp.exports import configs
 from mnist_exp.report import curves
-from mnist_exp.spec.params import describe, show
-from mnist_exp.store.records import Run, Sweep
+from mnist_exp.spec.params import show
+from mnist_exp.spec.sweep import DENSE
+from mnist_exp.store.history import Standing
+from mnist_exp.store.records import DataFacts, Run, Sweep
 from mnist_exp.store.summary import Summary
-from mnist_exp.text import metric_words, show_score
-from mnist_exp.trainers.catalogue import title
+from mnist_exp.tracking import stories
+from mnist_exp.tracking.stories import LONGEST_TAG
 
 STATUS = {
     "running": "RUNNING",
     "complete": "FINISHED",
-    "pruned": "KILLED",
+    "pruned": "FINISHED",
     "interrupted": "KILLED",
     "diverged": "FAILED",
     "failed": "FAILED",
 }
 # Our own bookkeeping, by which a later process finds out what MLflow already has.
 UID, REVISION, SWEEP_ID = "mnist_exp.id", "mnist_exp.revision", "mnist_exp.sweep"
-SUMMARY, HEARTBEAT = "mnist_exp.summary", "mnist_exp.heartbeat"
+SUMMARY, HEARTBEAT, ORDER = "mnist_exp.summary", "mnist_exp.heartbeat", "mnist_exp.order"
 RECORD = "record.zip"
-LONGEST_TAG = 8000
-DESCRIPTION = "mlflow.note.content"
-OUR_DESCRIPTION = re.compile(
-    r"(\*\*Warning:\*\* .*\n\n)*(\*\*(Winner|Best so far): trial |No complete trial\.).*?"
-    r" trials?, (running|interrupted|complete|failed)\.( See `report.html` under Artifacts\.)?"
-)
+DESCRIPTION, NAME = "mlflow.note.content", "mlflow.runName"
+FRESH_SEEDS = "fresh_seed_mean"
 
 
 class Revision(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -45,12 +44,14 @@ class Revision(msgspec.Struct, frozen=True, omit_defaults=True):
     has_reason: bool = False
     is_tested: bool = False
     is_unfit: bool = False
+    has_story: bool = False
+    standing: Standing | None = None
     latest_trial: int = 0  # of the sweep's own run: when the last trial on its curve ended, in ms
 
     @classmethod
-    def of(cls, sweep: Sweep, run: Run) -> "Revision":
+    def of(cls, sweep: Sweep, run: Run, standing: Standing | None) -> "Revision":
         facts = bool(run.reason), bool(run.test), run.trial in sweep.unfit
-        return cls(len(run.curve), run.state, *facts)
+        return cls(len(run.curve), run.state, *facts, True, standing)
 
     @classmethod
     def from_tag(cls, tag: str | None) -> "Revision | None":
@@ -81,15 +82,6 @@ def provenance(sweep: Sweep, uid: str) -> dict[str, str]:
     return {key: value for key, value in tags.items() if value}
 
 
-def run_name(sweep: Sweep, run: Run) -> str:
-    network = title(sweep.trainer, run.config, sweep.swept)[:80]
-    if run.kind == "trial":
-        return f"trial {run.trial}: {network}".rstrip(": ")
-    if run.kind == "confirm":
-        return f"confirm trial {run.trial}, seed {run.seed}"
-    return f"seed {run.seed}: {network}".rstrip(": ")
-
-
 def key_of(name: str) -> str:
     """MLflow takes few marks in a key, and none that would make it a path."""
     return re.sub(r"[^\w. -]|^\.+", "_", name)[:250] or "_"
@@ -100,28 +92,34 @@ def param_key(name: str) -> str:
 
 
 def run_params(run: Run) -> dict[str, str]:
-    params = {param_key(name): show(value)[:6000] for name, value in run.params.items()}
+    params = {param_key(name): _positional(value)[:6000] for name, value in run.params.items()}
     return params | {"seed": str(run.seed)}
 
 
-def run_metrics(run: Run, known_points: int) -> list[Metric]:
-    """With the recorded times, by which MLflow drops what it is sent twice."""
+def _positional(value: Any) -> str:
+    """The table cuts a long value, and with it the exponent of 1.548404753e-05."""
+    is_small = isinstance(value, float) and 1e-20 < abs(value) < 1
+    return format(Decimal(repr(value)), "f") if is_small else show(value)
+
+
+def run_metrics(sweep: Sweep, run: Run, standing: Standing | None, known: int) -> list[Metric]:
+    """After `known` points. With the recorded times, by which MLflow drops what it gets twice."""
     metrics = []
-    for point in run.curve[known_points:]:
-        values = {"epoch": point.epoch} | point.values
-        when = milliseconds(point.time)
-        metrics += [
-            Metric(key_of(name), value, when, point.examples) for name, value in values.items()
-        ]
+    for point in run.curve[known:]:
+        values, when = {"epoch": point.epoch} | point.values, milliseconds(point.time)
+        metrics += [Metric(key_of(name), v, when, point.examples) for name, v in values.items()]
     on_curves = run.curve[-1].values if run.curve else {}
-    scores = run.outcome.scores if run.outcome else {}
-    finals = (
-        {"score": run.score} | {k: v for k, v in scores.items() if k not in on_curves} | run.test
-    )
-    folds = run.outcome.fold_scores if run.outcome else []
-    finals |= {f"fold_{number}_score": score for number, score in enumerate(folds, 1)}
+    scores, folds = (run.outcome.scores, run.outcome.fold_scores) if run.outcome else ({}, [])
+    finals = {"score": run.score} | {k: v for k, v in scores.items() if k not in on_curves}
+    finals |= run.test | {f"fold_{number}_score": v for number, v in enumerate(folds, 1)}
+    finals |= {FRESH_SEEDS: standing.finalist.mean} if standing and standing.finalist else {}
     when, step = milliseconds(run.ended or 0), run.curve[-1].examples if run.curve else 0
-    return metrics + [Metric(key_of(k), v, when, step) for k, v in finals.items() if v is not None]
+    metrics += [Metric(key_of(k), v, when, step) for k, v in finals.items() if v is not None]
+    sizes = {"weights": run.size} if run.size else {}
+    if sweep.trainer == DENSE:
+        widths = run.config["hidden_sizes"]
+        sizes |= {"depth": len(widths), "widest_layer": max(widths, default=0)}
+    return metrics + [Metric(k, v, milliseconds(run.started), 0) for k, v in sizes.items()]
 
 
 @dataclass(frozen=True)
@@ -138,30 +136,47 @@ class Content:
     metrics: list[Metric]
     files: dict[str, bytes]
 
-    @classmethod
-    def of(cls, sweep: Sweep, run: Run, parent_id: str | None, known: Revision | None) -> "Content":
-        tags = {"kind": run.kind} | ({} if run.kind == "train" else {"trial": str(run.trial)})
-        tags |= {"mlflow.parentRunId": parent_id} if parent_id else {}
-        revision, before = Revision.of(sweep, run), known or Revision()
-        changing = {"state": run.state, REVISION: revision.as_tag()}
-        if revision.has_reason or before.has_reason:
-            changing["reason"] = run.reason
-        if revision.is_unfit or before.is_unfit:
-            changing["fits"] = str(not revision.is_unfit).lower()
-        is_running = run.state == "running"
-        # An objective that was interrupted starts its curve again.
-        known_points = before.points if sweep.data or before.state == "running" else 0
-        return cls(
-            name=run_name(sweep, run),
-            start=milliseconds(run.started),
-            end=None if is_running else milliseconds(run.ended or time.time()),
-            status=STATUS[run.state],
-            tags=tags | provenance(sweep, run.uid),
-            changing_tags=changing,
-            params={} if known else run_params(run),
-            metrics=run_metrics(run, known_points),
-            files={} if is_running else run_files(sweep, run),
-        )
+
+def content(
+    sweep: Sweep,
+    run: Run,
+    standing: Standing | None,
+    known: Revision | None,
+    experiment_id: str,
+    parent_id: str | None,
+) -> Content:
+    tags = {"kind": run.kind} | ({} if run.kind == "train" else {"trial": str(run.trial)})
+    tags |= {"mlflow.parentRunId": parent_id} if parent_id else {}
+    revision, before = Revision.of(sweep, run, standing), known or Revision()
+    name = stories.name(sweep, run, standing)
+    changing = {"state": run.state, ORDER: stories.order(sweep, run, standing)}
+    if (
+        (revision.state, standing) != (before.state, before.standing)
+        or run.test
+        or not before.has_story
+    ):
+        story = stories.of_run(sweep, run, standing, experiment_id, parent_id)
+        changing |= {NAME: name, DESCRIPTION: story}
+    if revision.has_reason or before.has_reason:
+        changing["reason"] = run.reason
+    if revision.is_unfit or before.is_unfit:
+        changing["fits"] = str(not revision.is_unfit).lower()
+    if standing or before.standing:
+        changing["result"] = standing.word if standing else ""
+    is_running = run.state == "running"
+    # An objective that was interrupted starts its curve again.
+    known_points = before.points if sweep.data or before.state == run.state else 0
+    return Content(
+        name=name,
+        start=milliseconds(run.started),
+        end=None if is_running else milliseconds(run.ended or time.time()),
+        status=STATUS[run.state],
+        tags=tags | provenance(sweep, run.uid),
+        changing_tags=changing | {REVISION: revision.as_tag()},
+        params={} if known else run_params(run),
+        metrics=run_metrics(sweep, run, standing, known_points),
+        files={} if is_running else run_files(sweep, run),
+    )
 
 
 def run_files(sweep: Sweep, run: Run) -> dict[str, bytes]:
@@ -174,11 +189,17 @@ def warnings_tag(warnings: list[str]) -> dict[str, str]:
     return {"warnings": "\n".join(warnings)[:LONGEST_TAG] or "none"}
 
 
-def _as_text(words: str) -> str:
-    """So that no name from the data is taken for Markdown."""
-    return re.sub(
-        r"([\\`*\[\]<>#|~&!:@])|(?<![^\W_])(_)|(_)(?![^\W_])", r"\\\g<0>", words.replace("`", "'")
-    )
+def dataset(data: DataFacts) -> DatasetInput:
+    inputs, train = data.inputs, str(data.source["train"])
+    profile: dict[str, object] = {
+        "num_rows": sum(data.sizes.values()),
+        "inputs": inputs.size,
+        **data.sizes,
+    }
+    profile |= {"label": inputs.label, "classes": len(inputs.classes)}
+    name, source = train.rpartition("/")[2][:400], json.dumps({"uri": train})
+    described = Dataset(name, data.digest[:32], "local", source, profile=json.dumps(profile))
+    return DatasetInput(described, [InputTag("mlflow.data.context", "training")])
 
 
 def sweep_tags(summary: Summary, shown: str) -> dict[str, str]:
@@ -190,51 +211,22 @@ def sweep_tags(summary: Summary, shown: str) -> dict[str, str]:
         ).decode()
     return {
         "state": summary.state,
-        DESCRIPTION: _in_place_of_ours(shown, description(summary)),
+        DESCRIPTION: stories.in_place_of_ours(shown, stories.of_sweep(summary)),
         SUMMARY: encoded,
         HEARTBEAT: str(time.time()),
     } | warnings_tag(summary.warnings)
 
 
-def _in_place_of_ours(shown: str, ours: str) -> str:
-    if found := OUR_DESCRIPTION.search(shown):
-        merged = shown[: found.start()] + ours + shown[found.end() :]
-    else:
-        merged = f"{ours}\n\n{shown}".strip()
-    return merged if len(merged) <= LONGEST_TAG else shown  # the user's words come first
-
-
-def description(summary: Summary) -> str:
-    """Markdown, result first: the UI clips it to a few lines."""
-    progress = f"{summary.progress}, {summary.state}."
-    best = summary.best
-    if best is None:
-        return f"No complete trial. {progress}"
-    result = f"**{'Best so far' if best.provisional else 'Winner'}: trial {best.trial}**"
-    result += f", {_as_text(summary.metric)} {show_score(best.score)}"
-    if best.test_score is not None:
-        result += f", test {metric_words(summary.metric)} {show_score(best.test_score)}"
-    if best.test_interval:
-        low, high = map(show_score, best.test_interval)
-        result += f" (95%: {low} to {high}, from {best.test_count:,} rows)"
-    settings = (
-        describe(best.params, [n]).replace("`", "'") for n in summary.swept if n in best.params
-    )
-    params = ", ".join(f"`{each}`" for each in settings).replace("\n", " ")
-    report = "" if best.provisional else " See `report.html` under Artifacts."
-    warnings = "".join(f"**Warning:** {_as_text(each)}\n\n" for each in summary.warnings)
-    return f"{warnings}{result}. {params}. {progress}{report}"[:LONGEST_TAG]
-
-
 def leaderboard(sweep: Sweep) -> str:
     """A saved view of the runs table. The format is MLflow's own; a browser test guards it."""
     view: dict[str, Any] = {
-        "orderByKey": "metrics.`score`",
-        "orderByAsc": sweep.goal == "minimize",
+        "orderByKey": f"tags.`{ORDER}`",
+        "orderByAsc": True,
         "searchFilter": "tags.kind = 'trial'",
         "selectedColumns": [
+            f"metrics.`{FRESH_SEEDS}`",
             "metrics.`score`",
-            *(f"params.`{param_key(n)}`" for n in sweep.swept),
+            *(f"params.`{param_key(name)}`" for name in sweep.swept),
             "tags.`state`",
         ],
     }

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mnist_exp.store.folders import SweepFolder
+from mnist_exp.store.history import Standing
 from mnist_exp.store.records import Links, Run, Sweep
 from mnist_exp.store.summary import Summary
 from mnist_exp.tracking.target import Target
@@ -32,17 +33,19 @@ def connect(target: Target, sweep: Sweep, uids: dict[str, str]) -> Links:
     from mnist_exp.tracking import client
 
     with client.explained(target, client.FIRST_CONTACT_SECONDS):
-        client.open_client(target).get_experiment_by_name(sweep.name)
+        client.first_contact(target)
     with _mirror(target, sweep) as mirror:
         mirror.set_aside_lost_runs(sweep, uids)
         mirror.check_artifacts()
         return Links(target.address, mirror.experiment_id)
 
 
-def send_runs(target: Target, sweep: Sweep, runs: list[Run]) -> Links:
+def send_runs(
+    target: Target, sweep: Sweep, runs: list[Run], standings: dict[str, Standing]
+) -> Links:
     """The links hold the runs that were sent; the rest are for the next call."""
     with _mirror(target, sweep) as mirror:
-        sent = runs[: mirror.send_runs(sweep, runs)]
+        sent = runs[: mirror.send_runs(sweep, runs, standings)]
         ids = {run.uid: mirror.entries[run.uid].run_id for run in sent}
         return Links(target.address, mirror.experiment_id, mirror.parent_id or "", run_ids=ids)
 
@@ -80,6 +83,12 @@ def download_record(target: Target, summary: Summary, folder: Path) -> None:
     from mnist_exp.tracking import remote
 
     remote.download_record(target, summary, folder)
+
+
+def delete(target: Target, name: str, uids: list[str]) -> None:
+    from mnist_exp.tracking import deleting
+
+    deleting.delete(target, name, uids)
 
 
 def serve_ui(target: Target, port: int) -> None:

@@ -1,5 +1,6 @@
 """Make MLflow match the record. Every step is safe to repeat, which covers outages and crashes."""
 
+import os
 import tempfile
 import time
 import uuid
@@ -10,18 +11,19 @@ from functools import cached_property
 from itertools import takewhile
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlparse
-from urllib.request import url2pathname
 
 from mlflow.entities import Metric, Param, RunTag, ViewType
 from mlflow.exceptions import MlflowException
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
+from msgspec.structs import replace
 
 from mnist_exp.errors import InputError, TrackingError
+from mnist_exp.store.history import Standing
 from mnist_exp.store.records import Run, Sweep, run_key
-from mnist_exp.tracking import bulk, embedded, entries
+from mnist_exp.tracking import bulk, embedded, entries, stories
 from mnist_exp.tracking.client import open_client, pages
 from mnist_exp.tracking.entries import (
+    DESCRIPTION,
     REVISION,
     STATUS,
     SWEEP_ID,
@@ -35,6 +37,8 @@ from mnist_exp.tracking.target import LEADERBOARD, Target
 METRICS_PER_REQUEST = 800  # MLflow takes 1,000 entries in all
 SENDING_SECONDS = 0.5  # then the caller gets a word in
 SERVER_THREADS = 4
+CHECK_BYTES = 2 * 2**20
+TOO_LARGE = ("413 Client Error", "Broken pipe", "Connection reset")  # a proxy may hang up at once
 LOST = "lost"  # the kind of a run whose file the store has lost
 
 
@@ -71,9 +75,10 @@ class Mirror:
         """Find or create the experiment, and learn which of the sweep's runs it has."""
         self.target = target
         self.client = open_client(target)
-        self.experiment_id = self._experiment(sweep)
+        self.experiment_id = self._own_experiment(sweep)
         self.entries: dict[str, Entry] = {}
         self.parent_id: str | None = None
+        self._standings: Mapping[str, Standing] = {}
         ours = f"tags.`{SWEEP_ID}` = '{sweep.uid}'"  # a UUID, never the user's text
         found = pages(self.client.search_runs, [self.experiment_id], ours, ViewType.ALL)
         # A lost reply can leave an empty twin behind; the one with content comes first.
@@ -84,6 +89,22 @@ class Mirror:
                 self.entries[run.data.tags[UID]] = entry
             elif kept.run_id != entry.run_id and not entry.is_deleted:
                 self.client.delete_run(entry.run_id)
+
+    def _own_experiment(self, sweep: Sweep) -> str:
+        """On a server with logins, another user's experiment of that name may only be read."""
+        if sweep.kind == "sweep" or not self.target.is_server:
+            return self._experiment(sweep)
+        try:
+            number = self._experiment(sweep)
+            self.client.set_experiment_tag(number, "mnist_exp.has_trainings", "true")
+        except MlflowException as error:
+            user = os.environ.get("MLFLOW_TRACKING_USERNAME")
+            if not user or not any(
+                sign in str(error) for sign in ("PERMISSION_DENIED", "code 403")
+            ):
+                raise
+            return self._experiment(replace(sweep, name=f"{sweep.name} ({user})"))
+        return number
 
     def _experiment(self, sweep: Sweep) -> str:
         owner = {SWEEP_ID: sweep.uid} if sweep.kind == "sweep" else {}
@@ -143,14 +164,22 @@ class Mirror:
                 "would stay on this machine. Start it with --artifacts-destination, and without "
                 "--default-artifact-root; then use a new --name."
             )
+        folder, name = f"{location}/mnist-exp", "write-check.txt"
         try:
-            self.upload(
-                f"{location}/mnist-exp", {"write-check.txt": b"Artifacts can be written.\n"}
-            )
+            if self.target.is_server:  # as large as a small model, which a proxy may refuse
+                self.upload(folder, {name: bytes(CHECK_BYTES)})
+            self.upload(folder, {name: b"Artifacts can be written.\n"})
         except (MlflowException, OSError) as error:
+            said = self.target.scrub(str(error))
+            if any(sign in said for sign in TOO_LARGE):
+                raise TrackingError(
+                    f"MLflow at {self.target} cannot take a file of 2 MB, so no model could be "
+                    "logged. Raise the body limit of the proxy in front of it: for nginx, "
+                    "`client_max_body_size 0;`."
+                ) from None
             raise TrackingError(
                 f"MLflow at {self.target} cannot store artifacts. Check that its artifact "
-                f"destination is writable, and not full. ({self.target.scrub(str(error))[-200:]})"
+                f"destination is writable, and not full. ({said[-200:]})"
             ) from None
 
     def _create(self, uid: str, name: str, start: int, tags: dict[str, str]) -> Entry:
@@ -168,15 +197,17 @@ class Mirror:
             self.client.set_experiment_tag(self.experiment_id, tag, view)
             if entry.is_deleted:  # the trials and a colleague's commands need it
                 self.client.restore_run(entry.run_id)
+            self._log_data(sweep, entry)
             self.parent_id = entry.run_id
         return entry
 
-    def send_runs(self, sweep: Sweep, runs: list[Run]) -> int:
+    def send_runs(self, sweep: Sweep, runs: list[Run], standings: Mapping[str, Standing]) -> int:
         """Returns how many of them, from the first, MLflow now has."""
         if sweep.kind == "sweep":
             self.parent(sweep)
+        self._standings = standings
         deadline, done = time.monotonic() + SENDING_SECONDS, 0
-        if not self.target.address:
+        if not self.target.address and sweep.kind == "sweep":
             self._insert(sweep, [run for run in runs if run.uid not in self.entries], deadline)
         width = SERVER_THREADS if self.target.is_server else 1
         with ThreadPoolExecutor(width) as threads:
@@ -187,20 +218,26 @@ class Mirror:
                 done += len(list(threads.map(lambda run: self._send_run(sweep, run), group)))
         return done
 
+    def _revision(self, sweep: Sweep, run: Run) -> Revision:
+        return Revision.of(sweep, run, self._standings.get(run.key))
+
+    def _content(self, sweep: Sweep, run: Run, known: Revision | None) -> Content:
+        standing = self._standings.get(run.key)
+        return entries.content(sweep, run, standing, known, self.experiment_id, self.parent_id)
+
     def _has(self, sweep: Sweep, run: Run) -> bool:
         entry = self.entries.get(run.uid)
-        return bool(entry and (entry.is_deleted or entry.revision == Revision.of(sweep, run)))
+        return bool(entry and (entry.is_deleted or entry.revision == self._revision(sweep, run)))
 
     def _insert(self, sweep: Sweep, runs: list[Run], deadline: float) -> None:
         contents, inserted = {}, {}
         for run in takewhile(lambda _: time.monotonic() < deadline, runs):
-            run_id, content = uuid.uuid4().hex, Content.of(sweep, run, self.parent_id, None)
-            uri, revision = bulk.artifact_uri(self.location, run_id), Revision.of(sweep, run)
-            _write(Path(url2pathname(urlparse(uri).path)), content.files)
+            run_id, content = uuid.uuid4().hex, self._content(sweep, run, None)
+            uri, revision = bulk.artifact_uri(self.location, run_id), self._revision(sweep, run)
+            _write(embedded.local_path(uri), content.files)
             contents[run_id] = content
-            inserted[run.uid] = Entry(
-                run_id, uri, content.status, revision, False, run.kind, run.trial, run.seed
-            )
+            facts = run.kind, run.trial, run.seed
+            inserted[run.uid] = Entry(run_id, uri, content.status, revision, False, *facts)
         bulk.insert(self.target.database, self.experiment_id, self.location, contents)
         self.entries |= inserted
 
@@ -211,14 +248,31 @@ class Mirror:
     def _send_run(self, sweep: Sweep, run: Run) -> None:
         entry = self.entries.get(run.uid)
         if entry is None or not self._has(sweep, run):
-            content = Content.of(sweep, run, self.parent_id, entry.revision if entry else None)
-            entry = self._create(run.uid, content.name, content.start, content.tags)
+            known = entry.revision if entry else None
+            content = self._content(sweep, run, known)
+            entry, tags = (
+                self._create(run.uid, content.name, content.start, content.tags),
+                content.changing_tags,
+            )
             if content.files:
                 self.upload(entry.artifact_uri, content.files)
-            self.log(entry, content.metrics, content.changing_tags, content.params)
-            entry.revision = Revision.of(sweep, run)
+            if known and DESCRIPTION in tags:
+                tags[DESCRIPTION] = stories.in_place_of_ours(
+                    self.description(entry), tags[DESCRIPTION]
+                )
+            if not known and sweep.kind == "train":
+                self._log_data(sweep, entry)
+            self.log(entry, content.metrics, tags, content.params)
+            entry.revision = self._revision(sweep, run)
         if not entry.is_deleted:
             self.set_status(entry, run.state, run.ended)
+
+    def description(self, entry: Entry) -> str:
+        return str(self.client.get_run(entry.run_id).data.tags.get(DESCRIPTION, ""))
+
+    def _log_data(self, sweep: Sweep, entry: Entry) -> None:
+        if sweep.data:
+            self.client.log_inputs(entry.run_id, [entries.dataset(sweep.data)])
 
     def log(
         self,

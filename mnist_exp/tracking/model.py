@@ -23,14 +23,17 @@ def save(scratch: Path, predictor: Predictor, model: bytes) -> Path:
     (data / MODEL).write_bytes(model)
     (data / "inputs.json").write_bytes(predictor.to_json())
     shutil.copytree(source, code, ignore=shutil.ignore_patterns("__pyc*"))
-    libraries = (machine.tensorflow_package(), "keras", "mlflow", "pandas", "msgspec")
+    libraries = ("keras", "mlflow", "pandas", "msgspec")
+    requirements = [f"{name}=={version(name)}" for name in libraries]
+    # By the name that every platform has, whichever build is installed here.
+    requirements.append(f"tensorflow=={version(machine.tensorflow_package())}")
     pyfunc.save_model(
         str(scratch / "model"),
         loader_module=f"{code.name}.serving",
         data_path=str(data),
         code_paths=[str(code)],
         signature=_signature(predictor),
-        pip_requirements=[f"{name}=={version(name)}" for name in libraries],
+        pip_requirements=requirements,
         metadata={"task": predictor.task, "classes": predictor.classes},
     )
     return scratch / "model"

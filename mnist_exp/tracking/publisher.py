@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from msgspec.structs import replace
 
 from mnist_exp.errors import Error, TrackingError
-from mnist_exp.store.history import History
+from mnist_exp.store.history import History, Standing
 from mnist_exp.store.recorder import Recorder
 from mnist_exp.store.records import Links, Run
 from mnist_exp.store.summary import LEADERS, summarise
@@ -46,6 +46,7 @@ class Publisher:
         self.failure: Exception | None = None
         self._helper = target.helper("mnist_exp.tracking.results", UNUSED)
         self._sent: dict[str, Run] = {}
+        self._sent_standings: dict[str, Standing | None] = {}
         self._files, self._progress = _Sending(), _Sending()
         self._stored_links: Links | None = None
         self._seconds_a_run = 0.0
@@ -144,24 +145,33 @@ class Publisher:
         # The first complete trial makes a colleague's export possible, so it is not kept waiting.
         pause = FILES_SECONDS if self._files.ended else 0
         if is_final or (self._files.ended != exportable and _since(self._files) > pause):
+            if is_final and is_sweep and self.target.is_server:  # should the large files fail
+                self._send_progress(history, ended)
             uri, predictor = self._call(jobs.send_files, history.sweep, self.record.folder)
             self.links = replace(self.links, model_uri=uri, predictor=predictor)
             self._store_links(history)
             self._files = _Sending(time.monotonic(), exportable)
         pause = HEARTBEAT_SECONDS if self._progress.ended == ended else PROGRESS_SECONDS
         if is_sweep and (is_final or _since(self._progress) > pause):
-            curve = [(run.ended or 0, score) for run, score in history.best_so_far()]
-            self._call(jobs.send_progress, history.sweep, summarise(history, self.links), curve)
-            self._progress = _Sending(time.monotonic(), ended)
+            self._send_progress(history, ended)
         return bool(waiting)
+
+    def _send_progress(self, history: History, ended: int) -> None:
+        curve = [(run.ended or 0, score) for run, score in history.best_so_far()]
+        self._call(jobs.send_progress, history.sweep, summarise(history, self.links), curve)
+        self._progress = _Sending(time.monotonic(), ended)
 
     def _waiting(self, history: History, is_final: bool) -> list[Run]:
         """Runs that changed. Those that MLflow shows as running go first."""
         young = time.time() - YOUNG_SECONDS
+        standings = history.standings()
         changed = [
             run
             for run in history.runs.values()
-            if self._sent.get(run.uid) is not run
+            if (
+                self._sent.get(run.uid) is not run
+                or self._sent_standings[run.uid] != standings.get(run.key)
+            )
             and (is_final or run.state != "running" or run.started < young)
         ]
 
@@ -175,11 +185,13 @@ class Publisher:
 
     def _send_runs(self, history: History, runs: list[Run]) -> None:
         began, is_warm = time.monotonic(), bool(self._sent)
-        news = self._call(jobs.send_runs, history.sweep, runs)
+        standings = history.standings()
+        news = self._call(jobs.send_runs, history.sweep, runs, standings)
         if is_warm and news.run_ids:
             pace = (time.monotonic() - began) / len(news.run_ids)
             self._seconds_a_run += 0.3 * (pace - self._seconds_a_run)
-        self._sent |= {run.uid: run for run in runs if run.uid in news.run_ids}
+        for run in (run for run in runs if run.uid in news.run_ids):
+            self._sent[run.uid], self._sent_standings[run.uid] = run, standings.get(run.key)
         self.links = replace(
             self.links,
             experiment_id=news.experiment_id,

@@ -12,7 +12,7 @@ from mnist_exp.exports import configs, tables
 from mnist_exp.portable.predictor import Predictor
 from mnist_exp.store.folders import MODEL, REPORT, RESULT, SWEEP, SweepFolder
 from mnist_exp.store.history import History
-from mnist_exp.store.records import Sweep
+from mnist_exp.store.records import Run, Sweep
 from mnist_exp.store.summary import Summary
 from mnist_exp.tracking import entries, model
 from mnist_exp.tracking.entries import RECORD, REVISION, Revision, milliseconds
@@ -34,7 +34,7 @@ def send_progress(
         if milliseconds(ended) > revision.latest_trial
     ]
     revision = Revision(latest_trial=metrics[-1].timestamp) if metrics else revision
-    shown = mirror.client.get_run(entry.run_id).data.tags.get(entries.DESCRIPTION, "")
+    shown = mirror.description(entry)
     mirror.log(entry, metrics, entries.sweep_tags(summary, shown) | {REVISION: revision.as_tag()})
     entry.revision = revision
     mirror.set_status(entry, sweep.state)
@@ -48,8 +48,6 @@ def send_files(mirror: Mirror, folder: SweepFolder) -> tuple[str, str]:
     if sweep.kind == "sweep":
         entry = mirror.parent(sweep)
         files["sweep.yaml"] = sweep.file.encode()
-        if mirror.target.address:
-            files[RECORD] = _record(folder, history)
     else:
         entry = mirror.entries[(history.model_run() or history.all_trials()[0]).uid]
     files |= {f"code/{m.file}": m.source.encode() for m in sweep.code.modules} if sweep.code else {}
@@ -60,11 +58,13 @@ def send_files(mirror: Mirror, folder: SweepFolder) -> tuple[str, str]:
     elif sweep.state == "failed" and folder.has(REPORT):
         files[REPORT] = folder.read(REPORT)
     mirror.upload(entry.artifact_uri, files)
+    if sweep.kind == "sweep" and mirror.target.address:
+        mirror.upload(entry.artifact_uri, {RECORD: _record(folder, history)})
     network = folder.result_file(result, MODEL) if result else None
     if not (result and result.predictor and result.run.outcome and sweep.data and network):
         return "", ""
-    uri = _log_model(mirror, entry, result.predictor, network)
     scores = result.run.outcome.scores | result.run.test
+    uri = _log_model(mirror, entry, result.run, result.predictor, network)
     if (tested := result.assessment) and tested.interval:
         scores |= {"test_low": tested.interval[0], "test_high": tested.interval[1]}
         scores |= {"test_count": sweep.data.sizes["test"], "test_baseline": tested.baseline}
@@ -95,18 +95,31 @@ def _record(folder: SweepFolder, history: History) -> bytes:
     return content.getvalue()
 
 
-def _log_model(mirror: Mirror, entry: Entry, predictor: Predictor, network: bytes) -> str:
+def _log_model(mirror: Mirror, entry: Entry, run: Run, predictor: Predictor, network: bytes) -> str:
     """A new predictor is a new logged model, so a registered version never changes."""
     client = mirror.client
     models = client.search_logged_models([mirror.experiment_id], max_results=100)
     latest = next((each for each in models if each.source_run_id == entry.run_id), None)
     if latest is None or latest.tags.get("predictor_hash") != predictor.digest:
         tags = {"weights_hash": predictor.weights_hash, "predictor_hash": predictor.digest}
-        latest = client.create_logged_model(mirror.experiment_id, "model", entry.run_id, tags)
+        tags |= {} if run.kind == "train" else {"trial": str(run.trial)}
+        params = entries.run_params(run)
+        latest = client.create_logged_model(
+            mirror.experiment_id, "model", entry.run_id, tags, params
+        )
     if latest.status != "READY":
         with tempfile.TemporaryDirectory() as scratch:
             saved = model.save(Path(scratch), predictor, network)
             client.log_model_artifacts(latest.model_id, str(saved))
+        scores, now = (
+            (run.outcome.scores if run.outcome else {}) | run.test,
+            milliseconds(time.time()),
+        )
+        own = [Metric(entries.key_of(k), v, now, 0, latest.model_id) for k, v in scores.items()]
+        # A `train` run has curves of these names, which another point would spoil.
+        mirror.log(
+            entry, [m for m in own if run.kind != "train" or m.key not in run.curve[-1].values], {}
+        )
         client.log_outputs(entry.run_id, [LoggedModelOutput(latest.model_id, 0)])
         client.finalize_logged_model(latest.model_id, "READY")
     return f"models:/{latest.model_id}"

@@ -53,7 +53,8 @@ class Target:
         address, _, query = match["rest"].partition("?")
         if "password" in query.lower():
             raise InputError("Put the tracking URI's password before the host: user:password@host.")
-        rest = match["rest"] if query else address.rstrip("/")
+        host, slash, tail = (match["rest"] if query else address.rstrip("/")).partition("/")
+        rest = (host if "?" in host else host.lower()) + slash + tail
         return cls(store, f"{scheme}://{rest}", match["login"] or "")
 
     @property

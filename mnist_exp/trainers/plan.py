@@ -17,7 +17,7 @@ class Plan:
     examples: int
     batch: int
     steps: int
-    size: int  # how many weights the model has
+    size: int  # how many weights the exported model has
     # A cost model, not a clock: the same on every machine, so decisions can rest on it.
     update_seconds: float
     measure_seconds: float

@@ -24,6 +24,7 @@ T = TypeVar("T")
 CONNECT_SECONDS = 5
 FIRST_WORKER_SECONDS = 10
 NO_WORKER_SECONDS = 120
+MORE_MEMORY = "raise its --memory-limit"
 GO_ON = "What has finished is safe, and the same command goes on."
 
 
@@ -31,8 +32,12 @@ class ClusterWorkers:
     # Waiting for one slow or dying machine would leave all the others idle.
     keeps_order = False
 
-    def __init__(self, scheduler: "str | Client", environment: Environment) -> None:
+    def __init__(
+        self, scheduler: "str | Client", environment: Environment, note: Callable[[str], None]
+    ) -> None:
         self.environment = environment
+        self.note = note
+        self._states: dict[str, str] = {}  # of each worker, when last seen
         self.is_own_client = isinstance(scheduler, str)
         client: Any = _connect(scheduler) if isinstance(scheduler, str) else scheduler
         self.client = client
@@ -127,14 +132,29 @@ class ClusterWorkers:
         try:
             if self.client.status != "running":
                 raise ConnectionError
-            threads = self.client.sync(self.client.scheduler.ncores, callback_timeout=30)
+            identity = self.client.scheduler.identity
+            workers = self.client.sync(identity, n_workers=-1, callback_timeout=30)["workers"]
         except (OSError, AttributeError, CancelledError):
             raise self._lost() from None
-        self._threads = [worker for worker in sorted(threads) for _ in range(threads[worker])]
+        states = {address: workers[address]["status"] for address in sorted(workers)}
+        self._tell_changes(states)
+        running = [address for address, state in states.items() if state == "running"]
+        self._threads = [each for each in running for _ in range(workers[each]["nthreads"])]
         if self._threads:
             self._had_workers = self._counted
         elif self._counted - self._had_workers > NO_WORKER_SECONDS:
-            raise Error(f"The Dask cluster has had no workers for two minutes. {GO_ON}")
+            what = "only paused workers" if states else "no workers"
+            raise Error(f"The Dask cluster has had {what} for two minutes. {GO_ON}")
+
+    def _tell_changes(self, states: dict[str, str]) -> None:
+        for address in self._states.keys() - states.keys():
+            self.note(f"The Dask worker {address} left or died. If that repeats, {MORE_MEMORY}.")
+        for address, state in states.items():
+            if state == "paused" != self._states.get(address):
+                self.note(
+                    f"The Dask worker {address} has paused for lack of memory: {MORE_MEMORY}."
+                )
+        self._states = states
 
     def close(self) -> None:
         """Cancel our tasks and let go of our data; others' work is not touched."""

@@ -26,6 +26,7 @@ class Shape:
     is_image: bool
     folds: int = 1
     numbers: int = 0  # inputs that can be embedded
+    constants: int = 0  # inputs that training leaves out
     categories: tuple[int, ...] = ()  # how many values each column has that can be embedded
 
     @classmethod
@@ -40,6 +41,7 @@ class Shape:
             is_image=is_image,
             folds=splits.folds,
             numbers=len(kinds.numbers),
+            constants=int((~data.varying).sum()),
             categories=tuple(stop - start for start, stop in kinds.categories),
         )
 
@@ -53,12 +55,16 @@ def plan(config: Config, shape: Shape) -> Plan:
     size = count_weights(fan_in, config["hidden_sizes"], shape.outputs)
     size += COSINES * features + 2 * cosines + width * values
     size += fan_in * config.get("input_scale", False)
+    # The exported model takes every input, and has scales and lookups folded into its first layer.
+    all_inputs = shape.inputs + shape.constants + features
+    exported = count_weights(all_inputs, config["hidden_sizes"], shape.outputs)
+    exported += COSINES * features + 2 * cosines
     per_example = 1e-6 + 2e-9 * cosines
     return Plan(
         examples=shape.examples,
         batch=batch,
         steps=config.get("steps") or config["epochs"] * math.ceil(shape.examples / batch),
-        size=size * shape.folds,
+        size=exported * shape.folds,
         update_seconds=2e-5
         + shape.folds * (per_example * batch + size * (2.6e-11 * batch + 4e-10)),
         measure_seconds=5e-4 + shape.validation * (5e-7 + size * 1.3e-11),

@@ -1,0 +1,43 @@
+"""Run the same command in the background."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from mnist_exp.errors import Error
+from mnist_exp.store.folders import Store
+
+LOG = "detached.log"
+
+
+def start(store: Store, name: str) -> tuple[int, Path]:
+    """Returns its process id and its log, once it trains. An error before that is ours too."""
+    folder = store.sweep_folder(name)
+    arguments = [word for word in sys.argv[1:] if word not in ("--detach", "--json")]
+    store.path.mkdir(parents=True, exist_ok=True)
+    with tempfile.NamedTemporaryFile(dir=store.path, prefix=f"{LOG}.") as log:
+        child = subprocess.Popen(
+            [sys.executable, "-P", "-m", "mnist_exp", *arguments],
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            start_new_session=True,
+        )
+        try:
+            while child.poll() is None and getattr(folder.owner(), "pid", None) != child.pid:
+                time.sleep(0.05)
+        except KeyboardInterrupt:
+            child.terminate()
+            raise
+        said = Path(log.name).read_text(errors="replace")
+        if child.returncode:
+            error = Error(f"\n{said}".split("\nError: ", 1)[-1].strip())
+            error.exit_code = max(child.returncode, 1)
+            raise error
+        print(said, end="", file=sys.stderr)
+        (folder.path / LOG).unlink(missing_ok=True)
+        os.link(log.name, folder.path / LOG)
+    return child.pid, folder.path / LOG
