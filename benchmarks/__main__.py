@@ -8,6 +8,7 @@ from pathlib import Path
 
 from benchmarks import (
     cluster,
+    commands,
     coverage,
     folds,
     own_code,
@@ -32,6 +33,7 @@ OTHERS: dict[str, Callable[[Path], None]] = {
     "models": own_code.models,
     "objective": own_code.objective,
     "memory": own_code.memory,
+    "commands": commands.run,
     "folds": folds.run,
     "coverage": coverage.run,
     "quickstart": seeds.run,

@@ -95,7 +95,7 @@ class TrainResult(_Result):
 
 
 class Model:
-    """An exported model. Keras runs in a child process, which ends with this object."""
+    """An exported model. Any child process that it needs ends with this object."""
 
     def __init__(self, folder: PathLike) -> None:
         self._exported = ExportedModel(Path(folder).expanduser())

@@ -27,8 +27,11 @@ HOMES = {
     "jinja2": ("report/page",),
     "pandas": ("data/", "portable/", "report/", "api"),
     "PIL": ("data/", "report/"),
+    **dict.fromkeys(("h5py", "scipy"), ("trainers/numpy_network",)),
     "pooch": ("data/downloads",),
-    **dict.fromkeys(("pyarrow", "python_calamine"), ("data/table_files", "data/delimited")),
+    **dict.fromkeys(
+        ("pyarrow", "python_calamine"), ("data/table_files", "data/delimited", "data/byte_tables")
+    ),
     "charset_normalizer": ("text",),
     "yaml": ("spec/",),
     "filelock": ("store/",),

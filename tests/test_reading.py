@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 from mnist_exp import InputError
-from mnist_exp.data import unlabelled
+from mnist_exp.data import table_files, unlabelled
 from mnist_exp.data.prepare import Began, prepare
 from mnist_exp.spec.sweep import DataSpec
 
@@ -191,3 +191,32 @@ def test_emnist_is_turned_upright(tmp_path, mnist):
 def test_too_many_columns_are_refused(read):
     with pytest.raises(InputError, match="100,001 columns"):
         read(("1," * 100_000 + "1\n") * 3)
+
+
+@pytest.mark.parametrize(
+    ("ending", "last", "is_fast"),
+    [
+        ("\n", "1,2,3", True),
+        ("\r\n", "1,2,255", True),
+        ("\n", "1,2,007", False),
+        ("\n", "1,2,256", False),
+        ("\n", "1,,3", False),
+        ("\n", "\n1,2,3", False),
+        ("\n", "cat,2,3", False),
+    ],
+)
+def test_a_large_file_of_bytes_reads_as_a_small_one_does(
+    tmp_path, monkeypatch, ending, last, is_fast
+):
+    rows = [f"{n % 3},{n},{255 - n}" for n in range(200)]
+    (path := tmp_path / "pixels.csv").write_bytes(
+        ending.join(["Pixels", "a,b,c", *rows, last, ""]).encode()
+    )
+    slow = table_files.read(path)
+    monkeypatch.setattr(table_files, "LARGE_BYTES", 0)
+    monkeypatch.setattr(table_files, "HEAD_BYTES", 300)
+    assert bool(table_files._read_bytes(path)) == is_fast
+    found = table_files.read(path)
+    assert list(found.rows) == list(slow.rows)
+    for ours, theirs in zip(found.columns, slow.columns, strict=True):
+        assert ours.name == theirs.name and ours.values.equals(theirs.values)

@@ -11,10 +11,12 @@ from hypothesis import strategies as st
 
 from mnist_exp import InputError, machine
 from mnist_exp.portable import serving
+from mnist_exp.trainers import exporting
 from mnist_exp.trainers.dense import randomness, views
 from mnist_exp.trainers.dense.network import Network
 from mnist_exp.trainers.dense.training import Training
 from mnist_exp.trainers.learning import weights_after
+from mnist_exp.trainers.numpy_network import NumpyNetwork
 from mnist_exp.trainers.plan import Plan
 from mnist_exp.trainers.protocol import Leg
 from tests.inline import setup_of
@@ -303,6 +305,11 @@ def exported_and_trained_predictions(trial):
     )
     network = views.keras_model(trial.config, saved, trial.data.inputs, calibration)
     exported = serving.run_network(network, trial.data.x[trial.data.splits.test])
+    in_numpy = NumpyNetwork.load(exporting.as_file(network)).run(
+        trial.data.x[trial.data.splits.test]
+    )
+    np.testing.assert_allclose(in_numpy, exported, rtol=1e-4, atol=1e-5)
+    assert in_numpy.dtype == exported.dtype
     return exported, trial.trainer.test_predictions(trial.config, saved, calibration)
 
 
@@ -311,6 +318,13 @@ def test_the_keras_model_predicts_a_quantity_as_training_does(target_scaling):
     trial = Trial(QUANTITY, {"folds": 2}, target_scaling=target_scaling, scaling="robust")
     exported, trained = exported_and_trained_predictions(trial)
     np.testing.assert_allclose(exported, trained, rtol=1e-4)
+
+
+@pytest.mark.parametrize("activation", ["sigmoid", "tanh", "elu"])
+def test_each_activation_exports(activation):
+    np.testing.assert_allclose(
+        *exported_and_trained_predictions(Trial(activation=activation)), atol=1e-5
+    )
 
 
 def test_one_wild_cell_does_no_harm_by_default():

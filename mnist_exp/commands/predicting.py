@@ -15,6 +15,7 @@ from mnist_exp.portable import serving
 from mnist_exp.spec.sweep import DENSE
 from mnist_exp.trainers import exporting
 from mnist_exp.trainers.catalogue import environment
+from mnist_exp.trainers.numpy_network import NumpyNetwork
 from mnist_exp.workers.local import LocalWorkers
 
 DIGITS = {"float32": 6, "float64": 12}  # that are shown
@@ -46,11 +47,12 @@ def _rounded(values: Array | list[Any]) -> Iterator[Any]:
 
 
 class ExportedModel:
-    """Keras runs in a child process, which lasts until `close`."""
+    """Where it needs Keras, that runs in a child process, which lasts until `close`."""
 
     def __init__(self, folder: Path) -> None:
         self.predictor, self._model = opening.read(folder)
-        self._workers = LocalWorkers(1, environment(DENSE))
+        self._network = NumpyNetwork.load(self._model)
+        self._workers = None if self._network else LocalWorkers(1, environment(DENSE))
 
     def predict(self, x: Any, force: bool = False) -> Predictions:
         """`x` is a frame, an array, a path, or a list of paths."""
@@ -58,7 +60,7 @@ class ExportedModel:
         paths = x if isinstance(x, list | tuple) and x else [x]
         if all(isinstance(path, str | os.PathLike) for path in paths):
             read = partial(unlabelled.read, [Path(path).expanduser() for path in paths])
-        batch = read(self.predictor, force)  # meanwhile, TensorFlow loads
+        batch = read(self.predictor, force)
         answers = serving.answers(self.predictor, self.outputs(batch.x))
         if batch.errors:
             for values in answers.values():
@@ -70,7 +72,11 @@ class ExportedModel:
         return Predictions({name: batch.ids, **answers}, batch.notes)
 
     def outputs(self, x: Array) -> Array:
+        if self._network:
+            return self._network.run(x)
+        assert self._workers is not None
         return self._workers.submit(exporting.keras_predictions, self._model, x).result()
 
     def close(self) -> None:
-        self._workers.close()
+        if self._workers:
+            self._workers.close()

@@ -14,7 +14,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mnist_exp.data import delimited
+from mnist_exp.data import byte_tables, delimited
 from mnist_exp.data.reading import MAX_BYTES, MAX_COLUMNS, check_size
 from mnist_exp.errors import InputError
 from mnist_exp.portable.cells import Cells, Table
@@ -22,6 +22,7 @@ from mnist_exp.text import decode
 
 MAX_SHEET_BYTES = 2**30
 SAMPLE_ROWS = 200
+LARGE_BYTES, HEAD_BYTES = 2**24, 2**19
 CLEAR_FRACTION = r"^-?(0\.\d*[1-9]|\d+\.(\d?|\d{3,})[1-9])$"  # not 1.234, which may be thousands
 WHOLE_NUMBER = r"^(0|-?[1-9]\d{0,14})?$"  # not 007, which is a code
 
@@ -96,6 +97,9 @@ def _read_sheet(path: Path) -> Table:
 
 
 def _read_text(path: Path, as_text: bool) -> Table:
+    is_large = path.suffix.lower() != ".gz" and path.stat().st_size > LARGE_BYTES
+    if is_large and (table := _read_bytes(path)):
+        return table
     with (
         _intact(path, "a gzip file", gzip.BadGzipFile, EOFError, zlib.error),
         gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file,
@@ -112,6 +116,18 @@ def _read_text(path: Path, as_text: bool) -> Table:
     table.comma_is_likely = grid.separator == ";"
     table.notes += grid.notes
     return table
+
+
+def _read_bytes(path: Path) -> Table | None:
+    with path.open("rb") as file:
+        head = file.read(HEAD_BYTES)
+    head = head[: head.rfind(b"\n") + 1]
+    try:
+        grid = delimited.read(decode(head, path), path)
+        sample = _from_grid(grid.columns, grid.rows, str(path))
+    except InputError:  # the cut may be to blame, so the whole file decides
+        return None
+    return None if grid.notes else byte_tables.read(path, head, sample, grid.separator)
 
 
 def _from_grid(grid: list[Any], rows: Any, origin: str, as_text: bool = False) -> Table:

@@ -1,0 +1,110 @@
+"""Run the built-in network's model.keras in NumPy: TensorFlow takes seconds to load.
+
+A test holds each of these steps against Keras. A model with any other is left to Keras.
+"""
+
+import io
+import json
+import math
+import zipfile
+from collections.abc import Callable
+from typing import Any
+
+import h5py
+import numpy as np
+
+from mnist_exp.arrays import Array
+
+ROWS_AT_A_TIME = 1024
+Config = dict[str, Any]
+
+
+def _softmax(x: Array) -> Array:
+    exponentials = np.exp(x - x.max(-1, keepdims=True))
+    return exponentials / exponentials.sum(-1, keepdims=True)
+
+
+def _gelu(x: Array) -> Array:
+    from scipy.special import erf
+
+    return x * (0.5 + 0.5 * erf(x * math.sqrt(0.5)))
+
+
+ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
+    "linear": lambda x: x,
+    "relu": lambda x: np.maximum(x, 0),
+    "sigmoid": lambda x: 0.5 + 0.5 * np.tanh(x / 2),
+    "tanh": np.tanh,
+    "elu": lambda x: np.where(x > 0, x, np.expm1(np.minimum(x, 0))),
+    "gelu": _gelu,
+    "softmax": _softmax,
+}
+
+
+def _rescale(config: Config, _: list[Array], x: Array) -> Array:
+    dtype = config["dtype"]["config"]["name"]
+    return x.astype(dtype) * np.array(config["scale"], dtype) + np.array(config["offset"], dtype)
+
+
+def _einsum(config: Config, weights: list[Array], x: Array) -> Array:
+    return np.einsum(config["equation"], x, weights[0], optimize=True) + sum(weights[1:])
+
+
+# Each takes the layer's config, its weights, and what it was called with.
+STEPS: dict[str, Callable[..., Array]] = {
+    "Rescaling": _rescale,
+    "EinsumDense": _einsum,
+    "Dense": lambda c, w, x: ACTIVATIONS[c["activation"]](x @ w[0] + w[1]),
+    "Softmax": lambda c, w, x, mask=None: _softmax(x),
+    "Flatten": lambda c, w, x: x.reshape(len(x), -1),
+    "Concatenate": lambda c, w, parts: np.concatenate(parts, -1),
+    "Average": lambda c, w, parts: sum(parts) / len(parts),
+    "Take": lambda c, w, x, places: np.take(x, places, c["axis"]),
+    "Clip": lambda c, w, x: np.clip(x, c["x_min"], c["x_max"]),
+    "Add": lambda c, w, x, y: x + y,
+    "Multiply": lambda c, w, x, y: x * y,
+    "Minimum": lambda c, w, x, y: np.minimum(x, y),
+    "Square": lambda c, w, x: np.square(x),
+    "Sqrt": lambda c, w, x: np.sqrt(x),
+    "Rsqrt": lambda c, w, x: 1 / np.sqrt(x),
+    "Cos": lambda c, w, x: np.cos(x),
+    "Exp": lambda c, w, x: np.exp(x),
+}
+
+
+class NumpyNetwork:
+    def __init__(self, config: Config, weights: dict[str, list[Array]]) -> None:
+        self._first, *self._layers = config["layers"]
+        self._weights = weights
+
+    @classmethod
+    def load(cls, model: bytes) -> "NumpyNetwork | None":
+        with zipfile.ZipFile(io.BytesIO(model)) as archive:
+            config = json.loads(archive.read("config.json"))["config"]
+            is_ours = config.get("name") == "mlp"
+            if not is_ours or any(each["class_name"] not in STEPS for each in config["layers"][1:]):
+                return None
+            with h5py.File(io.BytesIO(archive.read("model.weights.h5"))) as file:
+                groups = (layer["vars"] for layer in file["layers"].values())
+                weights = {g.attrs["name"]: [g[str(n)][()] for n in range(len(g))] for g in groups}
+        return cls(config, weights)
+
+    def run(self, x: Array) -> Array:
+        """Probabilities (examples, classes), or quantities (examples, 1)."""
+        rows = x.reshape(len(x), -1)
+        starts = range(0, len(rows), ROWS_AT_A_TIME)
+        return np.concatenate([self._run(rows[n : n + ROWS_AT_A_TIME]) for n in starts])
+
+    def _run(self, rows: Array) -> Array:
+        values = {self._first["name"]: rows.astype(np.float32)}
+
+        def given(argument: Any) -> Any:
+            if isinstance(argument, dict):
+                return values[argument["config"]["keras_history"][0]]
+            return list(map(given, argument)) if isinstance(argument, list) else argument
+
+        for layer in self._layers:
+            name, step = layer["name"], STEPS[layer["class_name"]]
+            arguments = given(layer["inbound_nodes"][0]["args"])
+            values[name] = step(layer["config"], self._weights.get(name, []), *arguments)
+        return values[name]
