@@ -86,8 +86,10 @@ def long_sweep(scratch: Path, trials: int = 2000) -> None:
             samples.append((time.time(), sum(each.memory_full_info().pss for each in family)))
         time.sleep(1)
     assert process.returncode == 0
-    print(f"In {time.time() - began:.0f} s, {_audit(folder, trials)}")
+    finished = time.time()
+    print(f"In {finished - began:.0f} s, {_audit(folder, trials)}")
     ends = sorted(run.ended or 0 for run in measure.stored_runs(folder) if run.kind == "trial")
+    print(f"{finished - ends[-1]:.0f} s of that came after the last trial")
     for at in (200, trials // 2, trials):
         memory = (
             np.interp(ends[at - 1], [t for t, _ in samples], [size for _, size in samples]) / 1e6

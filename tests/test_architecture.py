@@ -52,8 +52,8 @@ LAYERS = [
     {"data"},
     {"tasks"},
     {"spec"},
-    {"processes", "machine", "migration", "portable", "arrays", "seeds", "text"},
-    {"errors"},
+    {"processes", "migration", "portable", "arrays", "seeds", "text"},
+    {"errors", "machine"},
 ]
 PACKAGE = ROOT / "mnist_exp"
 MODULES = {str(path.relative_to(PACKAGE)): path for path in sorted(PACKAGE.rglob("*.py"))}

@@ -127,5 +127,6 @@ def test_the_team_server_wants_a_login(project, tmp_path, monkeypatch):
         best = project.sweep("--trials", 2, env=login("writer"))["best"]
         read = project.json("export", "sweep", "-o", "out", "--store", "empty", env=login("reader"))
         assert read["best"] == best
-        for user in ("writer", "reader"):  # the second may only read the first one's experiment
-            assert project.json("train", "out/best.yaml", env=login(user))["runs"][0]["run_id"]
+        # The experiment of that name is the writer's, which others may only read.
+        trained = project.json("train", "out/best.yaml", "--name", "sweep", env=login("reader"))
+        assert trained["runs"][0]["run_id"]

@@ -89,18 +89,8 @@ def test_another_trial_is_exported_evaluated_and_listed(digits, project):
 def test_a_table_with_control_characters_is_evaluated_as_it_was_tested(project):
     frame = customers(200).rename(columns={"spend": "spend\x1b[2J"})
     frame.to_csv(project.path / "churn.csv", index=False)
-    done = project.run(
-        "train",
-        "softmax",
-        "--data",
-        "churn.csv",
-        "--set",
-        "params.scaling=robust",
-        "--set",
-        "params.steps=50",
-        "-o",
-        "out",
-    )
+    (project.path / "one.yaml").write_text("{data: churn.csv, params: {hidden_sizes: []}}")
+    done = project.run("train", "one.yaml", "-o", "out")
     shown = done.stdout + done.stderr + project.run("sweep", "churn.csv", "--dry-run").stdout
     assert "\x1b" not in shown and "spend\\x1b[2J" in shown
     tested = pd.read_csv(project.path / "out/test-predictions.csv")

@@ -55,11 +55,9 @@ def test_a_users_note_and_a_run_that_is_listed_twice_both_survive(tmp_path, monk
     mirror.client.set_tag(mirror.parent_id, NOTE, f"Before.\n\n{first} After.")
     history.runs["trial-0001"] = run_of(1, spec.space.only(), 0.9)
     later = description()
-    assert later.startswith("Before.\n\n**Best so far: trial 1") and later.endswith(
-        "running. After."
-    )
+    assert later.startswith("Before.\n\n**Best so far: trial 1") and later.endswith(") After.")
     mirror.client.set_tag(mirror.parent_id, NOTE, "All mine.")
-    assert description().endswith("running.\n\nAll mine.")
+    assert description().endswith("leaderboard)\n\nAll mine.")
 
     # Pages go by offset, so a run that is inserted meanwhile makes another appear twice.
     twice = PagedList(mirror.client.search_runs([mirror.experiment_id]) * 2, None)

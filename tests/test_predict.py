@@ -104,7 +104,7 @@ def test_a_table_from_init_to_predict_and_the_mlflow_model(project):
     summary = project.json("export", "mine", "-o", "out")
     assert summary["best"]["test_accuracy"] > 0.85
     complete = [
-        run for run in logged(project.uri, "mine", "trial") if run.info.status == "FINISHED"
+        run for run in logged(project.uri, "mine", "trial") if run.data.tags["state"] == "complete"
     ]
     assert complete and all("fold_5_score" in run.data.metrics for run in complete)
 

@@ -1,5 +1,6 @@
 """The publisher, from made-up records to a real MLflow database."""
 
+import re
 import sqlite3
 from contextlib import closing
 
@@ -13,6 +14,7 @@ from mnist_exp.tracking.target import Target
 from tests.records import history_of, load, run_of
 from tests.support import SPACE, client, logged, wait_for
 
+RUN_ROWS = r'INSERT INTO "(runs|tags|params|metrics|latest_metrics)"'
 SPEC = load({"name": "direct", "params": SPACE})
 CONFIG = SPEC.space.complete(
     {"learning_rate": 0.01, "init_stddev": 0.1, "hidden_sizes": (8,)}, None
@@ -76,7 +78,7 @@ def test_runs_that_go_in_together_are_what_mlflows_client_would_write(tmp_path):
         for run in runs:
             mirror._send_run(sweep, run)
         with closing(sqlite3.connect(tmp_path / store / "mlflow.db")) as database:
-            text = "\n".join(line for line in database.iterdump() if '"experiments"' not in line)
+            text = "\n".join(line for line in database.iterdump() if re.match(RUN_ROWS, line))
         for uid, entry in mirror.entries.items():
             text = text.replace(entry.run_id, uid)
         files = sorted(path.name for path in (tmp_path / store).glob("artifacts/*/*/*/*"))

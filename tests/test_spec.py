@@ -8,8 +8,8 @@ from mnist_exp.spec import loader, template
 from mnist_exp.spec.ranges import Choices, Range
 from mnist_exp.spec.space import parse_space
 from mnist_exp.text import decode
+from mnist_exp.trainers.dense import suggesting
 from mnist_exp.trainers.dense.params import PARAMS
-from mnist_exp.trainers.dense.trainer import DenseTrainer
 from tests import records
 from tests.inline import setup_of
 from tests.support import ROOT
@@ -178,7 +178,7 @@ def test_bundled_files_load(name):
 
 
 def test_the_template_and_the_docs_list_every_param(load):
-    suggested, trials = DenseTrainer.suggested_sweep(None)
+    suggested, trials = suggesting.suggested(suggesting.ANY_TABLE)
     text = template.head({"train": "mnist"}, "", trials, ["a", "b"], None)
     text += template.params_section(list(PARAMS.values()), suggested)
     assert load(text).space.swept

@@ -15,6 +15,7 @@ from mnist_exp.store.folders import SweepFolder
 from mnist_exp.tracking import jobs
 from mnist_exp.tracking.target import Target
 
+START_SECONDS = 10  # between a sweep's taking its lock and naming its process
 STOP_SECONDS = 120
 
 
@@ -23,12 +24,14 @@ def stop(sweeps: Sweeps, name: str) -> bool:
     folder = sweeps.store.sweep_folder(name)
     if not folder.exists():
         sweeps.refuse_unknown(name)
-    if not folder.is_claimed():
-        return False
-    owner = folder.owner()
-    if owner is None or not machine.is_running(owner):
-        where = f" on {owner.host}" if owner else ""
-        raise InputError(f"`{name}` runs{where}, out of this command's reach. Stop it there.")
+    deadline = time.monotonic() + START_SECONDS
+    while not ((owner := folder.owner()) and machine.is_running(owner) and folder.is_claimed()):
+        if not folder.is_claimed():
+            return False
+        if time.monotonic() > deadline:
+            where = f" on {owner.host}" if owner else ""
+            raise InputError(f"`{name}` runs{where}, out of this command's reach. Stop it there.")
+        time.sleep(0.1)
     os.kill(owner.pid, signal.SIGINT)
     deadline = time.monotonic() + STOP_SECONDS
     while folder.is_claimed():

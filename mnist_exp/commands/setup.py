@@ -68,47 +68,26 @@ def set_up(
         raise InputError(f"`{spec.name}` is a sweep of an objective. Choose another --name.")
     if spec.metric and not spec.code:
         Word(tuple(METRICS)).read(spec.node("metric"))
-    if request.without_file is not None and sweep:
-        spec = request.with_file(sweep.file)
-    settings, began = _as_it_began(spec.data, *earlier) if earlier else (spec.data, None)
-    if spec.code and settings.folds is None:  # they cost far more than for the built-in network
-        settings = replace(settings, folds=1)
-    prepared = prepare(settings, request.arrays, began)
-    if request.without_file is not None and not sweep:
-        suggestion = starting.suggest(settings, prepared)
-        spec = request.with_file(suggestion.as_yaml())
-        # Other settings mean other training rows, on which the columns are fitted.
-        prepared = prepare(spec.data, request.arrays) if suggestion.data else prepared
-        prepared.notes.append("The sweep is sized to the data. `init --data` writes it as a file.")
-    if not earlier and (exported := _as_exported(spec, prepared, request.arrays)):
-        prepared = exported
-    data, notes = prepared.dataset, prepared.notes
+    spec, prepared = _read_data(request, earlier)
+    data, notes, warnings = prepared.dataset, prepared.notes, prepared.warnings
     if sweep and (sweep.task, sweep.trainer) != (data.inputs.task, spec.trainer):
         sweep = None  # it cannot go on, and the caller will say so
-    y = data.y[data.splits.learning]
 
-    def defaults_for(metric: Metric) -> dict[str, Any]:
-        found = data.task.defaults(y, metric, data.splits.folds)
-        found["scaling"] = scaling.default(data.inputs)
-        if spec.is_exported:  # a param that it lacks came later, and must change nothing
-            params = spec.space.params
-            return {n: v for n, v in found.items() if isinstance(params[n].default, Derived)}
-        return found
-
-    name, usual, model = (
-        spec.metric or (sweep.metric if sweep else None),
-        data.task.default_metric(y),
-        None,
-    )
-    notes += [usual[1]] if usual[1] and not name else []
+    name = spec.metric or (sweep.metric if sweep else None)
+    metric, reason = data.task.default_metric(data.y[data.splits.learning])
+    notes += [reason] if reason and not name else []
+    model = None
     if spec.code:
         assert in_worker is not None
-        space = spec.space.for_task(data.task.name, defaults_for(usual[0]))
+        space = spec.space.for_task(data.task.name, _defaults(spec, data, metric))
         model = own_code.OwnModel.look(replace(spec, space=space), data, in_worker)
-        prepared.warnings.extend(model.warnings())
-    own = model and name and model.metric(name)
-    metric = usual[0] if own or not name else _metric(name, spec, data.task, model)
-    defaults = defaults_for(metric) | (model.defaults() if model else {})
+        warnings += model.warnings()
+    own_metric = model.metric(name) if model and name else None
+    if name and not own_metric:
+        metric = _metric(name, spec, data.task, model)
+    name, goal = own_metric or (metric.name, metric.goal)
+
+    defaults = _defaults(spec, data, metric) | (model.defaults() if model else {})
     space = spec.space.for_task(data.task.name, sweep.defaults if sweep else defaults)
     if not (model and model.findings.is_compiled):
         space = _with_the_tasks_losses(space, spec, data.task, notes)
@@ -117,16 +96,47 @@ def set_up(
     refit = data.inputs.time is not None if spec.refit is None else spec.refit
     if refit and spec.refit is None:
         notes.append("The winner is trained once more with the validation rows (`refit`).")
-    name, goal = own or (metric.name, metric.goal)
     spec = replace(spec, data=prepared.settings, space=space, refit=refit)
-    spec = replace(spec, metric=name, goal=goal if own else None)
-    facts = notes, prepared.warnings, prepared.columns, goal
+    spec = replace(spec, metric=name, goal=goal if own_metric else None)
+
+    facts = notes, warnings, prepared.columns, goal
     if model is None:
         return Setup(spec, data, DenseTrainer(spec, data), *facts)
     trainer = KerasTrainer(spec, data, model.blueprint, model.findings)
     if trainer.gpus:
         notes.append(f"Training on {plural(trainer.gpus, 'GPU')} (`device`).")
     return Setup(spec, data, trainer, *facts, WORKERS_PER_GPU * trainer.gpus or None)
+
+
+def _read_data(
+    request: Request, earlier: tuple[Sweep, SweepFolder] | None
+) -> tuple[Spec, Prepared]:
+    """With no file, the sweep too follows from the data."""
+    spec = request.spec
+    if request.without_file is not None and earlier:
+        spec = request.with_file(earlier[0].file)
+    settings, began = _as_it_began(spec.data, *earlier) if earlier else (spec.data, None)
+    if spec.code and settings.folds is None:  # they cost far more than for the built-in network
+        settings = replace(settings, folds=1)
+    prepared = prepare(settings, request.arrays, began)
+    if earlier:
+        return spec, prepared
+    if request.without_file is not None:
+        suggestion = starting.suggest(settings, prepared)
+        spec = request.with_file(suggestion.as_yaml())
+        # Other settings mean other training rows, on which the columns are fitted.
+        prepared = prepare(spec.data, request.arrays) if suggestion.data else prepared
+        prepared.notes.append("The sweep is sized to the data. `init --data` writes it as a file.")
+    return spec, _as_exported(spec, prepared, request.arrays) or prepared
+
+
+def _defaults(spec: Spec, data: Dataset, metric: Metric) -> dict[str, Any]:
+    """Of the params that the data decides."""
+    found = data.task.defaults(data.y[data.splits.learning], metric, data.splits.folds)
+    found["scaling"] = scaling.default(data.inputs)
+    if spec.is_exported:  # a param that it lacks came later, and must change nothing
+        return {n: v for n, v in found.items() if isinstance(spec.space.params[n].default, Derived)}
+    return found
 
 
 def _as_exported(spec: Spec, prepared: Prepared, arrays: Any) -> Prepared | None:

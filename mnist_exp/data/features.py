@@ -19,6 +19,7 @@ from mnist_exp.text import plural
 
 # The commonest 50 values each get an input. So do more, if they recur and there is room.
 ALWAYS_LISTED, MOST_LISTED, RECURRING, MOST_VALUES = 50, 1000, 3, 5e7
+ROWS_FOR_MEDIAN = 60_000  # of a column of bytes, where it only fills a later gap
 CODE_NAME = re.compile(r"(.*_)?((zip|post|postal|area)_?code|zip|plz|code|id)")
 GAP_MARKERS = (-99999, -9999, -999, 9999, 99999, 999999)
 Fitted = tuple[Column | None, str]  # the description, if the column is of any use; and in words
@@ -128,9 +129,10 @@ def _is_code(cells: Cells) -> bool:
 
 def _fit_bytes(cells: Cells, rows: Array) -> Fitted:
     """It has no gaps, and may be one of very many pixels."""
-    counts = np.bincount(cells.values.to_numpy()[rows])
-    median = float(np.searchsorted(counts.cumsum(), len(rows) / 2))
-    seen = 0.0, float(np.flatnonzero(counts)[0]), len(counts) - 1.0
+    pixels = np.take(cells.values.to_numpy(), rows)
+    counts = np.bincount(pixels[:: -(-len(rows) // ROWS_FOR_MEDIAN)])
+    median = float(np.searchsorted(counts.cumsum(), counts.sum() / 2))
+    seen = 0.0, float(pixels.min()), float(pixels.max())
     return NumberColumn(cells.name, 0.0, median, False, [], *seen, "point", False, True), "number"
 
 

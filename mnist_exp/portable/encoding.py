@@ -41,6 +41,8 @@ def encode(table: Table, columns: list[Column], dtype: Any = np.float32) -> Any:
             inputs[places[is_known], np.flatnonzero(is_known)] = 1
             if column.shares:
                 inputs[:, ~is_known] = np.array(column.shares)[:, None]
+        elif dtype == np.uint8:  # pixels, which have no gaps
+            inputs[0] = cells.values
         else:
             numbers = values.measurements(table, cells, column)
             gaps = np.isnan(numbers)

@@ -51,10 +51,8 @@ def _has_scores(runner: Runner) -> bool:
 
 def _stop_if_all_fail(failures: list[Run], runner: Runner) -> None:
     is_code = bool(runner.record.sweep.code and failures and failures[-1].is_unsound)
-    limit = CODE_FAILURES_TO_STOP if is_code else FAILURES_TO_STOP
-    if len(failures) < (
-        limit if is_code else min(limit, max(2, runner.record.sweep.trials or limit))
-    ):
+    limit = min(FAILURES_TO_STOP, max(2, runner.record.sweep.trials or FAILURES_TO_STOP))
+    if len(failures) < (CODE_FAILURES_TO_STOP if is_code else limit):
         return
     for run in failures:  # to be tried again, once the cause is gone
         runner.record.save(run, state="interrupted", ended=None)

@@ -25,7 +25,7 @@ from mnist_exp.store.records import Run
 BEST_KEPT, LATEST_KEPT, REBUILD_EVERY = 50, 150, 50
 TPE_STARTUP = 6  # ended trials, until which its draws are random
 TPE_EVERY = 4
-BLIND_DRAWS = 10
+STEPS_WITHOUT_GUESSES = 60  # from that trial on
 LEADER_ODDS = (0.6, 0.25, 0.15)  # that a step starts from the best trial, the second or the third
 SMALL_SPACE = 10_000
 REDRAWS = 30
@@ -139,8 +139,8 @@ class Sampler:
         return config
 
     def _steps_now(self, number: int) -> bool:
-        """With no first guesses, the early leaders are only the best of a few blind draws."""
-        is_early = not self.first_guesses and len(self.seen) < BLIND_DRAWS
+        """With no first guesses to lead, TPE alone finds more for a long time."""
+        is_early = not self.first_guesses and len(self.seen) < STEPS_WITHOUT_GUESSES
         return self.spec.sampler == "tpe" and bool(number % TPE_EVERY) and not is_early
 
     def _leaders(self) -> list[Run]:

@@ -58,7 +58,7 @@ STEPS: dict[str, Callable[..., Array]] = {
     "Softmax": lambda c, w, x, mask=None: _softmax(x),
     "Flatten": lambda c, w, x: x.reshape(len(x), -1),
     "Concatenate": lambda c, w, parts: np.concatenate(parts, -1),
-    "Average": lambda c, w, parts: sum(parts) / len(parts),
+    "Average": lambda c, w, parts: np.mean(parts, 0),
     "Take": lambda c, w, x, places: np.take(x, places, c["axis"]),
     "Clip": lambda c, w, x: np.clip(x, c["x_min"], c["x_max"]),
     "Add": lambda c, w, x, y: x + y,

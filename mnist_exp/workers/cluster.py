@@ -61,8 +61,9 @@ class ClusterWorkers:
         try:
             self.client.wait_for_workers(1, timeout=FIRST_WORKER_SECONDS)
         except TimeoutError:
+            self.check()  # it names those that have paused
             raise Error(
-                f"The Dask scheduler at {self.address} has no workers. "
+                f"The Dask scheduler at {self.address} has no workers that run. "
                 f"Start some with `dask worker {self.address}`."
             ) from None
         # A library function, so that it unpickles even where this package is missing.
