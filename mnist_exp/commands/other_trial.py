@@ -59,10 +59,8 @@ def export(
     if result.assessment:
         source.note_meeting(result.weights_hash)
         met = {*source.meetings(), *(history.result.tested if history.result else ())}
-        best, warnings = (
-            structs.replace(best, test_meetings=len(met)),
-            warnings + meetings_warning(len(met)),
-        )
+        best = structs.replace(best, test_meetings=len(met))
+        warnings += meetings_warning(len(met))
     files = exporting.gather(trained.folder, trained.history, progress.note)
     folder.write(output, files | {"trials.csv": tables.trials_csv(history)})
     best = structs.replace(best, trial=run.trial, confirmed=None, confirmed_test_accuracy=None)

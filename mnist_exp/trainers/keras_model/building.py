@@ -31,9 +31,8 @@ class Ending:
         outputs = ops.cast(outputs, "float32")
         outputs = ops.expand_dims(outputs, 1) if len(outputs.shape) == 1 else outputs
         if self.is_single:
-            outputs = ops.concatenate(
-                [float(self.is_probability) - outputs * self.is_probability, outputs], 1
-            )
+            first = 1 - outputs if self.is_probability else ops.zeros_like(outputs)
+            outputs = ops.concatenate([first, outputs], 1)
         return ops.log(ops.maximum(outputs, TINY)) if self.is_probability else outputs
 
     def like_outputs(self, probabilities: Array) -> Array:
