@@ -54,7 +54,7 @@ def take_up(
             f"`{new.name}` cannot go on, because its scores would not compare: {difference}. "
             "Change it back, or start a new sweep with --name."
         )
-    is_edited = bool(old and old.code and new.code and not code.is_same(old.code, new.code))
+    is_edited = old is not None and _is_code_edited(old, new)
     if is_edited and not accept_code_change and any(run.curve for run in stored.runs.values()):
         raise InputError(
             f"`{new.name}` cannot go on, because its scores would not compare: its code changed. "
@@ -90,11 +90,14 @@ def take_up(
 
 def check_repeat(old: Sweep, new: Sweep) -> None:
     """Before a trial of `old` is trained again, outside the sweep."""
-    is_edited = old.code and new.code and not code.is_same(old.code, new.code)
-    if difference := _difference(old, new) or (is_edited and "its code changed"):
+    if difference := _difference(old, new) or (_is_code_edited(old, new) and "its code changed"):
         raise InputError(
             f"A trial of `{old.name}` cannot be trained again: {difference}. Change it back."
         )
+
+
+def _is_code_edited(old: Sweep, new: Sweep) -> bool:
+    return bool(old.code and new.code and not code.is_same(old.code, new.code))
 
 
 def _edits(old: Sweep, new: Sweep) -> list[str]:

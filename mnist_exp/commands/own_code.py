@@ -26,9 +26,8 @@ def objective(
     in_worker(objectives.check, spec.code)
     notes = [] if spec.metric else ["The lowest `value` wins. `metric` sets its name and goal."]
     name, goal = spec.metric or "value", spec.goal or "minimize"
-    spec = replace(spec, metric=name, goal=goal, space=spec.space.for_task(spec.trainer, {}))
-    assert spec.code is not None
-    return spec, objectives.ObjectiveTrainer(spec.code, name, goal), notes
+    settled = replace(spec, metric=name, goal=goal, space=spec.space.for_task(spec.trainer, {}))
+    return settled, objectives.ObjectiveTrainer(spec.code, name, goal), notes
 
 
 @dataclass(frozen=True)

@@ -50,9 +50,11 @@ class Session:
 
     def run(self, strategy: Strategy, test: bool = True) -> bool:
         """Train, and publish the winner. Returns whether there is one."""
-        conclusion = Conclusion(self.runner, self.progress.note)
+        conclusion: Conclusion
         if self.setup.data:
             conclusion = ModelConclusion(self.setup, self.runner, test, self.progress.note)
+        else:
+            conclusion = Conclusion(self.runner, self.progress.note)
         with closing(conclusion):
             # Its imports would slow the first trials, and fill the idle cores beside the last.
             self.record.listeners.append(

@@ -42,8 +42,10 @@ def is_torn(folder: Path) -> bool:
     return "replacing" in manifest(folder)
 
 
-def _is_code(name: str) -> bool:
-    return name.endswith(".py") and not Path(name).is_absolute() and ".." not in Path(name).parts
+def _is_export_name(name: str) -> bool:
+    """One of the fixed files, or a file of the user's code that stays inside the folder."""
+    is_inside = not Path(name).is_absolute() and ".." not in Path(name).parts
+    return name in NAMES or (name.endswith(".py") and is_inside)
 
 
 def check(folder: Path, names: Iterable[str] = NAMES) -> None:
@@ -62,7 +64,7 @@ def check(folder: Path, names: Iterable[str] = NAMES) -> None:
 
 def write(folder: Path, files: Mapping[str, bytes]) -> None:
     folder = folder.resolve()
-    if strays := [name for name in files if name not in NAMES and not _is_code(name)]:
+    if strays := [name for name in files if not _is_export_name(name)]:
         raise InputError(f"The sweep's record is damaged: it names the file {strays[0]}.")
     check(folder, files)
     exists = folder.exists()
@@ -86,7 +88,7 @@ def write(folder: Path, files: Mapping[str, bytes]) -> None:
 def _replace_files(folder: Path, staging: Path, new: dict[str, list[str]]) -> None:
     """Other files live here, so ours move in one by one, under a mark that `predict` heeds."""
     old = manifest(folder)
-    names = [name for name in {**old, **new} if name in NAMES or _is_code(name)]
+    names = [name for name in {**old, **new} if _is_export_name(name)]
     both = {name: old.get(name, []) + new.get(name, []) for name in names}
     write_atomically(folder / MANIFEST, json.dumps(both | {"replacing": []}).encode())
     for name, path in ((name, folder / name) for name in names if name not in new):

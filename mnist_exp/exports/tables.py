@@ -25,12 +25,13 @@ def trial_rows(history: History) -> tuple[list[str], list[dict[str, Any]]]:
     used = dict.fromkeys(name for run in trials for name in run.params)
     names = list(dict.fromkeys([*(n for n in PARAMS[history.sweep.trainer] if n in used), *used]))
     columns = [*FIRST_COLUMNS, *map(column_of, names), *LAST_COLUMNS]
+    configs = [run.config for run in trials]
     rows = [
         {"trial": run.trial, "state": run.state, "score": run.score}
-        | {column_of(name): run.config.get(name) for name in names}
+        | {column_of(name): config.get(name) for name in names}
         | {"seconds": round(run.seconds, 3), "seed": run.seed, "weights": run.size}
         | {"fits": run.trial not in unfit, "reason": run.reason}
-        for run in trials
+        for run, config in zip(trials, configs, strict=True)
     ]
     return columns, rows
 

@@ -206,7 +206,7 @@ def params(frame: pd.DataFrame, swept: list[str], metric: Ranking) -> list[Figur
 
 
 def rate_map(frame: pd.DataFrame, chance: float, metric: Ranking) -> list[Figure]:
-    """None unless both params were swept over numbers."""
+    """No figure unless both params were swept over numbers."""
     if not {"learning_rate", "init_stddev"} <= set(frame.columns):
         return []
     frame = frame.assign(stddev=pd.to_numeric(frame.init_stddev, errors="coerce"))

@@ -10,7 +10,6 @@ import zipfile
 from collections.abc import Callable
 from typing import Any
 
-import h5py
 import numpy as np
 
 from mnist_exp.arrays import Array
@@ -79,6 +78,8 @@ class NumpyNetwork:
 
     @classmethod
     def load(cls, model: bytes) -> "NumpyNetwork | None":
+        import h5py  # here, so that a sweep does not load it at start-up
+
         with zipfile.ZipFile(io.BytesIO(model)) as archive:
             config = json.loads(archive.read("config.json"))["config"]
             is_ours = config.get("name") == "mlp"

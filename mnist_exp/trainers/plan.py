@@ -4,12 +4,18 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
+from mnist_exp.spec.params import Config
+
 REDUCTION = 3  # each rung is this many times as far in as the one before
 DEEPEST = 3
 MIN_UPDATES = 10
 DEEP_UPDATES = 100  # before a rung that is earlier than a ninth of the length
 LEG_SECONDS = 3  # by the cost model: bounds what a lost worker costs, and keeps curves live
 MOST_YIELDS, OPEN_RUNGS = 100_000, 11
+
+
+def count_steps(config: Config, examples: int, batch: int) -> int:
+    return config.get("steps") or config["epochs"] * math.ceil(examples / batch)
 
 
 @dataclass(frozen=True)

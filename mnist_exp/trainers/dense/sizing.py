@@ -9,7 +9,7 @@ from mnist_exp.spec.params import Config
 from mnist_exp.spec.space import Space
 from mnist_exp.trainers.dense.embeddings import COSINES, InputKinds
 from mnist_exp.trainers.dense.network import count_weights
-from mnist_exp.trainers.plan import Plan
+from mnist_exp.trainers.plan import Plan, count_steps
 
 ADAM_RATES = {"cosine": 2.5e-3, "constant": 7e-4}
 AVERAGED_RATE = 1.6e-3  # of Adam at a constant rate, whose noise the average takes out
@@ -63,7 +63,7 @@ def plan(config: Config, shape: Shape) -> Plan:
     return Plan(
         examples=shape.examples,
         batch=batch,
-        steps=config.get("steps") or config["epochs"] * math.ceil(shape.examples / batch),
+        steps=count_steps(config, shape.examples, batch),
         size=exported * shape.folds,
         update_seconds=2e-5
         + shape.folds * (per_example * batch + size * (2.6e-11 * batch + 4e-10)),

@@ -1,6 +1,5 @@
 """A user's Keras model as a trainer. Keras is imported only by what runs in a worker."""
 
-import math
 import os
 import time
 from collections.abc import Iterator
@@ -28,7 +27,7 @@ from mnist_exp.trainers.keras_model.blueprint import Blueprint, Findings
 from mnist_exp.trainers.keras_model.data import KerasData
 from mnist_exp.trainers.keras_model.model import Model
 from mnist_exp.trainers.learning import NetworkState, weights_hash
-from mnist_exp.trainers.plan import Plan
+from mnist_exp.trainers.plan import Plan, count_steps
 from mnist_exp.trainers.protocol import Environment, Leg
 from mnist_exp.trainers.reports import LegReport
 from mnist_exp.trainers.validation import Validation
@@ -114,7 +113,7 @@ class KerasTrainer:
         return Plan(
             examples=examples,
             batch=batch,
-            steps=config.get("steps") or config["epochs"] * math.ceil(examples / batch),
+            steps=count_steps(config, examples, batch),
             size=0,
             update_seconds=len(rows) * (3e-4 + 3 * batch * an_example),
             measure_seconds=5e-3 + len(self.data.splits.validation) * an_example,
