@@ -117,9 +117,8 @@ def test_however_a_sweep_is_edited_enough_trials_complete_to_confirm(tmp_path):
     assert len(edited.run().finalists) == 3 and len(edited.record.all_trials()) == 40
 
 
-def test_a_deadline_keeps_room_for_confirming_and_uses_the_rest(tmp_path, monkeypatch):
-    """On a clock that runs by the cost model, at half its speed."""
-    sweep = InlineSweep(tmp_path, workers=1, timeout="4s", trials=None, confirm=True)
+def swept_by_the_cost_model(sweep, seconds, monkeypatch):
+    """The time that it takes, on a clock that runs by the cost model at half its speed."""
     train, clock = sweep.setup.trainer.run_leg, SimpleNamespace(now=0.0)
 
     def timed_leg(leg, state):
@@ -131,8 +130,21 @@ def test_a_deadline_keeps_room_for_confirming_and_uses_the_rest(tmp_path, monkey
 
     monkeypatch.setattr(sweep.setup.trainer, "run_leg", timed_leg)
     monkeypatch.setattr(deadline, "time", SimpleNamespace(monotonic=lambda: clock.now))
-    assert sweep.run(deadline.Deadline(1.2 + deadline.FINISH_SECONDS, sweep.runner, float))
-    assert clock.now == pytest.approx(1.2, rel=0.1) and len(sweep.record.trials()) > 40
+    assert sweep.run(deadline.Deadline(seconds + deadline.FINISH_SECONDS, sweep.runner, float))
+    return clock.now
+
+
+def test_a_deadline_keeps_room_for_confirming_and_uses_the_rest(tmp_path, monkeypatch):
+    sweep = InlineSweep(tmp_path, workers=1, timeout="4s", trials=None, confirm=True)
+    assert swept_by_the_cost_model(sweep, 1.2, monkeypatch) == pytest.approx(1.2, rel=0.1)
+    assert len(sweep.record.trials()) > 40
+
+
+def test_a_deadline_keeps_room_for_the_refit(tmp_path, monkeypatch):
+    keys = {"timeout": "4s", "trials": None, "refit": True, "pruner": "none"}
+    sweep = InlineSweep(tmp_path, {"hidden_sizes": [8], "epochs": 150}, workers=1, **keys)
+    trial = 2 * sweep.runner.plan(sweep.spec.space.nearest({})).total_seconds
+    assert swept_by_the_cost_model(sweep, 5.5 * trial, monkeypatch) == pytest.approx(4 * trial)
 
 
 def test_damaged_weights_are_trained_again_to_the_same_bits(tmp_path):

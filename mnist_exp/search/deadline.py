@@ -17,9 +17,9 @@ class Deadline:
         self.runner = runner
         self.logging_seconds = logging_seconds
 
-    def allows(self, searching: Sequence[float], confirming: Sequence[float]) -> bool:
-        """Each is the work left of some runs, by the cost model. Confirming comes after."""
-        needed = self._pace() * (self._span(searching) + self._span(confirming))
+    def allows(self, searching: Sequence[float], confirming: Sequence[float], refit: float) -> bool:
+        """Each is the work left of some runs, by the cost model. They come one after the other."""
+        needed = self._pace() * (self._span(searching) + self._span(confirming) + refit)
         while needed <= (left := self.end - FINISH_SECONDS - time.monotonic()):
             if self.logging_seconds() <= left:
                 return True

@@ -107,7 +107,7 @@ class Search:
         return self.runner.new_run("trial", self.number, seed, config)
 
     def _has_time_for(self, run: Run) -> bool:
-        """Whether the trial can be completed and confirmed. One trial always can."""
+        """Whether the trial can be completed, confirmed and refitted. One trial always can."""
         others = [each for each in self.runner.active.values() if each.run.key != run.key]
         if self.deadline is None or not (others or self.leader):
             return True
@@ -117,7 +117,15 @@ class Search:
         rivals = [*self.final.trials, *(each.run for each in others if each.is_past_rungs), run]
         costs = sorted((self.plan(each.config).total_seconds for each in rivals), reverse=True)
         count = len(self.final.trials) or 1
-        return self.deadline.allows(searching, costs[:count] * len(self.final.seeds))
+        confirming = costs[:count] * len(self.final.seeds)
+        return self.deadline.allows(searching, confirming, costs[0] * self._refit_share())
+
+    def _refit_share(self) -> float:
+        """The work of the refit, which is one network on more rows, over that of a trial."""
+        data = self.record.sweep.data
+        if not (self.spec.refit and data):
+            return 0.0
+        return (1 + data.sizes["validation"] / data.sizes["train"]) / data.folds
 
     def _count_active_trials(self) -> int:
         return sum(each.run.kind == "trial" for each in self.runner.active.values())
