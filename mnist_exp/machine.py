@@ -14,7 +14,7 @@ CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limi
 
 def usable_cores() -> int:
     """Cores that affinity and the container's quota leave to this process."""
-    from loky import cpu_count
+    from joblib import cpu_count
 
     return int(cpu_count())
 
@@ -56,9 +56,9 @@ def git_commit() -> str:
 
 
 def cache_folder() -> Path:
-    from platformdirs import user_cache_path
+    from pooch import os_cache
 
-    return Path(os.environ.get("MNIST_EXP_CACHE") or user_cache_path("mnist-exp"))
+    return Path(os.environ.get("MNIST_EXP_CACHE") or os_cache("mnist-exp"))
 
 
 class ProcessId(NamedTuple):

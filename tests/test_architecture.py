@@ -18,7 +18,7 @@ HOMES = {
     ),
     "keras": ("trainers/", "tasks/", "portable/serving", "portable/own_layers"),
     "cloudpickle": ("spec/functions",),
-    "optuna": ("search/sampler", "search/nearby", "search/study", "api"),
+    "optuna": ("search/sampler", "search/nearby", "search/study", "search/importance", "api"),
     "distributed": ("workers/cluster", "api"),
     "mlflow": ("tracking/", "portable/serving"),
     "sqlalchemy": ("tracking/",),
@@ -27,16 +27,14 @@ HOMES = {
     "jinja2": ("report/page",),
     "pandas": ("data/", "portable/", "report/", "api"),
     "PIL": ("data/", "report/"),
-    **dict.fromkeys(("h5py", "scipy"), ("trainers/numpy_network",)),
-    "pooch": ("data/downloads",),
-    **dict.fromkeys(
-        ("pyarrow", "python_calamine"), ("data/table_files", "data/delimited", "data/byte_tables")
-    ),
+    "h5py": ("trainers/numpy_network",),
+    "pooch": ("data/downloads", "machine"),
+    **dict.fromkeys(("pyarrow", "python_calamine"), ("data/table_files", "data/delimited")),
     "charset_normalizer": ("text",),
     "yaml": ("spec/",),
     "filelock": ("store/",),
     **dict.fromkeys(("typer", "rich"), ("cli/",)),
-    **dict.fromkeys(("loky", "psutil", "platformdirs"), ("machine",)),
+    **dict.fromkeys(("joblib", "psutil"), ("machine",)),
 }
 # Each may import only those on later lines.
 LAYERS = [

@@ -5,10 +5,12 @@ import struct
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from PIL import Image
 
 from mnist_exp import InputError
-from mnist_exp.data import table_files, unlabelled
+from mnist_exp.data import byte_tables, table_files, unlabelled
 from mnist_exp.data.prepare import Began, prepare
 from mnist_exp.spec.sweep import DataSpec
 
@@ -201,6 +203,9 @@ def test_too_many_columns_are_refused(read):
         ("\n", "1,2,007", False),
         ("\n", "1,2,256", False),
         ("\n", "1,,3", False),
+        ("\n", "1,,03", False),
+        ("\n", "1,2,1000", False),
+        ("\n", "1,2,-3", False),
         ("\n", "\n1,2,3", False),
         ("\n", "cat,2,3", False),
     ],
@@ -220,3 +225,18 @@ def test_a_large_file_of_bytes_reads_as_a_small_one_does(
     assert list(found.rows) == list(slow.rows)
     for ours, theirs in zip(found.columns, slow.columns, strict=True):
         assert ours.name == theirs.name and ours.values.equals(theirs.values)
+
+
+CELLS = st.integers(0, 255).map(str) | st.text("0129,;-. \n", max_size=4)
+
+
+@settings(max_examples=400)
+@given(st.lists(st.lists(CELLS, min_size=2, max_size=3), min_size=1, max_size=3))
+def test_bytes_are_parsed_if_and_only_if_each_cell_is_a_plain_one(cells):
+    text = "".join(",".join(row) + "\n" for row in cells)
+    rows = [line.split(",") for line in text[:-1].split("\n")]
+    plain = {str(number) for number in range(256)}
+    is_plain = all(len(row) == 2 and set(row) <= plain for row in rows)
+    found = byte_tables._parse(text.encode(), 2, ord(","))
+    assert (found is not None) == is_plain
+    assert found is None or found.astype(str).tolist() == rows

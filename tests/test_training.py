@@ -15,6 +15,7 @@ from mnist_exp.trainers import exporting
 from mnist_exp.trainers.dense import randomness, views
 from mnist_exp.trainers.dense.network import Network
 from mnist_exp.trainers.dense.training import Training
+from mnist_exp.trainers.keras_model import mlp
 from mnist_exp.trainers.learning import weights_after
 from mnist_exp.trainers.numpy_network import NumpyNetwork
 from mnist_exp.trainers.plan import Plan
@@ -140,17 +141,42 @@ def test_weights_and_loss_match_keras(params):
     np.testing.assert_allclose(losses, history["loss"], rtol=1e-4)
 
 
-NOISY = {"dropout": 0.3, "input_dropout": 0.2, "input_noise": 0.1, "schedule": "cosine"}
+NOISY = {"dropout": 0.3, "input_dropout": 0.2, "input_noise": 0.1, "hidden_noise": 0.2}
+NOISY["schedule"] = "cosine"
 
 
 @settings(max_examples=25)
-@given(st.sets(st.integers(1, 23), max_size=5), st.sampled_from(["best", "last"]))
-def test_cutting_a_trial_into_legs_changes_no_bit(cuts, keep):
-    whole, cut = (Trial(**NOISY, epochs=6, keep=keep, learning_rate=0.1) for _ in range(2))
+@given(st.sets(st.integers(1, 23), max_size=5), st.sampled_from(["best", "last"]), st.booleans())
+def test_cutting_a_trial_into_legs_changes_no_bit(cuts, keep, batch_norm):
+    params = NOISY | {"epochs": 6, "keep": keep, "learning_rate": 0.1, "batch_norm": batch_norm}
+    whole, cut = Trial(**params), Trial(**params)
     other = Trial(hidden_sizes=[3, 9], epochs=1)  # it takes over the same variables between legs
     weights, cut_weights = whole.train(), cut.train(sorted(cuts), between=other.train)
     assert cut.report.outcome == whole.report.outcome
     assert [w.tobytes() for w in cut_weights] == [w.tobytes() for w in weights]
+
+
+def test_batch_norm_trains_and_predicts_as_keras_does():
+    params = {"batch_norm": True, "optimizer": "sgd", "learning_rate": 0.1, "shuffle": False}
+    trial = Trial(**params)
+    twin, network = mlp.build(trial.config, (12,), 3), Network.of(trial.config)
+    twin.compile(keras.optimizers.SGD(0.1), keras.losses.SparseCategoricalCrossentropy(True))
+    parts = [
+        p for each in network.hidden for p in (each.kernel, each.bias, each.mean, each.variance)
+    ]
+    parts += [network.output.kernel, network.output.bias]
+    first = network.init(trial.config, 12, 3, 1)
+    twin.set_weights([first[part] for part in parts])
+    twin.fit(trial.x, trial.y, 32, 3, 0, shuffle=False)
+
+    exported, trained = exported_and_trained_predictions(trial)
+    for part, theirs in zip(parts, twin.get_weights(), strict=True):
+        assert np.abs(theirs - first[part]).max() > 1e-3
+        np.testing.assert_allclose(trial.state.weights[part], theirs, atol=2e-5)
+    x, splits = trial.data.flat, trial.data.splits
+    logits = twin((x[splits.test] - x[splits.train].mean(0)) / x[splits.train].std(0)).numpy()
+    wanted = trial.data.task.predictions(logits, trial.report.outcome.calibration)
+    np.testing.assert_allclose([exported, trained], [wanted, wanted], atol=1e-4)
 
 
 def test_dropout_and_noise_reach_the_gradient():
@@ -171,19 +197,27 @@ def test_dropout_and_noise_reach_the_gradient():
     first = [tf.Variable(each) for each in trial.first_weights()]
     with tf.GradientTape() as tape:
         x = trial.x * window(0, 0, 12) + window(2, 1, 12)
-        x = tf.nn.relu(x @ first[0] + first[1]) * window(1, 2, 7)
-        x = tf.nn.relu(x @ first[2] + first[3]) * window(1, 3, 5)
+        x = tf.nn.relu(x @ first[0] + first[1] + window(3, 2, 7)) * window(1, 2, 7)
+        x = tf.nn.relu(x @ first[2] + first[3] + window(3, 3, 5)) * window(1, 3, 5)
         losses = tf.nn.sparse_softmax_cross_entropy_with_logits(trial.y, x @ first[4] + first[5])
         loss = tf.reduce_mean(losses)
     trained = trial.train()
     for after, before, gradient in zip(trained, first, tape.gradient(loss, first), strict=True):
         np.testing.assert_allclose(after, before - gradient, atol=1e-5)
     assert [(pools[0] == 0).mean(), (pools[1] == 0).mean()] == pytest.approx([0.2, 0.3], abs=0.005)
-    assert [pools[1].mean(), pools[2].std()] == pytest.approx([1, 0.1], abs=0.005)
+    assert [pools[1].mean(), pools[2].std(), pools[3].std()] == pytest.approx(
+        [1, 0.1, 0.2], abs=0.005
+    )
 
 
 @pytest.mark.parametrize(
-    "params", [{}, {"max_norm": 0.6, "weight_decay": 0.1, "activation": "gelu"}, TABULAR]
+    "params",
+    [
+        {},
+        {"max_norm": 0.6, "weight_decay": 0.1, "activation": "gelu"},
+        TABULAR,
+        TABULAR | {"batch_norm": True, "optimizer": "sgd"},
+    ],
 )
 def test_each_member_of_a_stack_trains_as_it_would_alone(params):
     stack = Trial(data={"folds": 3}, shuffle=False, learning_rate=0.02, **params)
@@ -320,7 +354,7 @@ def test_the_keras_model_predicts_a_quantity_as_training_does(target_scaling):
     np.testing.assert_allclose(exported, trained, rtol=1e-4)
 
 
-@pytest.mark.parametrize("activation", ["sigmoid", "tanh", "elu"])
+@pytest.mark.parametrize("activation", ["sigmoid", "tanh", "elu", "gelu"])
 def test_each_activation_exports(activation):
     np.testing.assert_allclose(
         *exported_and_trained_predictions(Trial(activation=activation)), atol=1e-5

@@ -14,6 +14,7 @@ from mnist_exp.tasks.metrics import Metric, Predicted
 from mnist_exp.tasks.protocol import Task
 
 MOST_VALUES, FEWEST_ROWS = 2e7, 1000  # rows x inputs x outputs: more would slow the sweep
+UNUSED = ("pandas", "pyarrow", "rich")  # scikit-learn imports these if it finds them
 
 
 class LinearBaseline:
@@ -26,10 +27,9 @@ class LinearBaseline:
 
     def start(self) -> Future[tuple[Array, Array]]:
         if self._job is None:
-            x, test = self.data.varying_x, self.data.splits.test
-            self._pool = Pool(1, "mnist_exp.tasks.linear", ONE_THREAD)
-            arguments = self.data.task, x[self.rows], self.data.y[self.rows], x[test]
-            self._job = self._pool.submit(_fit, *arguments)
+            x, x_test = map(self.data.varying_x, (self.rows, self.data.splits.test))
+            self._pool = Pool(1, "mnist_exp.tasks.linear", ONE_THREAD, UNUSED)
+            self._job = self._pool.submit(_fit, self.data.task, x, self.data.y[self.rows], x_test)
         return self._job
 
     def predicted(self, metric: Metric, note: Callable[[str], None]) -> Predicted | None:

@@ -1,6 +1,7 @@
 """Data as trainers take it: every example once, and which rows serve for what."""
 
 import hashlib
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -39,16 +40,15 @@ class Dataset:
         varying[self.inputs.constant] = False
         return varying
 
-    @cached_property
-    def varying_x(self) -> Array:
-        """Flat rows without the inputs that never vary, from which nothing can be learned."""
-        return self.flat if self.varying.all() else np.compress(self.varying, self.flat, axis=1)
+    def varying_x(self, rows: Array) -> Array:
+        """Flat, and without the inputs that never vary, from which nothing can be learned."""
+        return np.compress(self.varying, self.flat[rows], axis=1)
 
     @cached_property
     def numbers(self) -> tuple[int, ...]:
         """The places in `varying_x` of the inputs that have more than two values."""
         rows = self.splits.train
-        sample = np.sort(self.varying_x[rows[:: -(-len(rows) // 2000)]], axis=0)
+        sample = np.sort(self.varying_x(rows[:: math.ceil(len(rows) / 2000)]), axis=0)
         return tuple(np.flatnonzero((np.diff(sample, axis=0) != 0).sum(0) > 1).tolist())
 
     def inputs_by_column(self) -> dict[str, Array]:
@@ -64,11 +64,11 @@ class Dataset:
     def digest(self) -> str:
         """Of the values in each part. Stores and best.yaml files hold it, so it must not change."""
         digest = hashlib.sha256(str(self.task.outputs).encode())
-        width = self.varying_x.shape[1]
+        width = int(self.varying.sum())
         for rows in self.splits.parts().values():
             digest.update(str((len(rows), width)).encode())
             for chunk in chunks(rows, width):
-                digest.update(self.varying_x[chunk].data)
+                digest.update(self.varying_x(chunk).data)
             digest.update(self.y[rows].data)
         if self.splits.folds > 1:
             digest.update(self.splits.roles.data)

@@ -76,6 +76,7 @@ def fetch(name: str) -> Path:
 def _download(url: str, path: Path, named: NamedSet, index: int) -> None:
     import pooch
 
+    # The bar is tqdm's, which Optuna installs.
     http = pooch.HTTPDownloader(progressbar=sys.stderr.isatty(), timeout=20, chunk_size=2**16)
 
     # pooch downloads to a temporary file, and moves it into place only if this returns.

@@ -63,7 +63,9 @@ def encode(file: Examples, columns: list[Column]) -> Array:
         and cells.values.dtype == np.uint8
         for column in columns
     )
-    return encoding.encode(table, columns, np.uint8 if is_bytes else np.float32)
+    if is_bytes:  # as images, they are read row by row from here on
+        return np.ascontiguousarray(encoding.encode(table, columns, np.uint8))
+    return encoding.encode(table, columns)
 
 
 def _fit(
@@ -154,7 +156,7 @@ def kind_of(cells: Cells, missing: list[str]) -> str:
         return "category"
     if cells.is_typed:
         return "number"
-    is_gap = cells.is_gap | cells.words.isin(missing).to_numpy()
+    is_gap = cells.gaps(missing)
     counts = np.bincount(cells.codes, minlength=len(cells.texts)) * ~is_gap
     if not counts.sum() or (values.is_truth(cells.words) and not cells.is_number[~is_gap].all()):
         return "category"

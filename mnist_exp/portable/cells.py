@@ -120,6 +120,10 @@ class Cells:
             return None
         return "point" if points > commas else "comma"
 
+    def gaps(self, missing: Sequence[str]) -> Any:
+        """As `is_gap`, with these markers too."""
+        return self.is_gap | self.words.isin(missing).to_numpy()
+
     def first_row(self, among: Any) -> int:
         return int(np.argmax(among[self.codes]))
 
@@ -241,7 +245,7 @@ class Table:
 
     def checked(self, column: Cells, values: Any, missing: Sequence[str] = ()) -> Any:
         """From a value per distinct text to one per row, if each is a number or a gap."""
-        is_gap = column.is_gap | column.words.isin(missing).to_numpy()
+        is_gap = column.gaps(missing)
         if (stray := ~(np.abs(values) <= 1e38) & ~is_gap).any():
             raise self.error(
                 column,
@@ -290,7 +294,7 @@ class Table:
         days = ((dates - pd.Timestamp(0, tz="UTC").as_unit("s")) / pd.Timedelta(days=1)).to_numpy(
             float
         )
-        is_gap = column.is_gap | column.words.isin(missing).to_numpy()
+        is_gap = column.gaps(missing)
         if (stray := np.isnan(days) & ~is_gap).any():
             problem = "is not a date like the others in the column. Correct it, or empty the cell."
             raise self.error(column, stray, problem)

@@ -57,8 +57,6 @@ class _Importer(importlib.abc.MetaPathFinder, importlib.abc.Loader):
 @cache
 def load(code: Code) -> Callable[..., Any]:
     """This runs the user's code."""
-    for name in [name for name, module in sys.modules.items() if module is None]:
-        del sys.modules[name]  # it was hidden only so that Keras would load sooner
     if code.pickled:
         return pickle.loads(code.pickled)
     if not code.is_installed:

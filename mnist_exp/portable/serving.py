@@ -1,6 +1,7 @@
 """Running model.keras, and the model behind `mlflow.pyfunc.load_model`."""
 
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -24,12 +25,17 @@ def run_network(network: Any, x: Any) -> Any:
     """Probabilities (examples, classes), or quantities (examples, 1)."""
     import keras
 
-    rows = x.reshape(len(x), *network.input_shape[1:])
+    def run(rows: Any) -> Any:
+        # Unless told, an augmentation layer takes itself to be in training.
+        return keras.ops.convert_to_numpy(network(rows, training=False))
+
+    return in_chunks(run, x.reshape(len(x), *network.input_shape[1:]))
+
+
+def in_chunks(run: Callable[[Any], Any], rows: Any) -> Any:
+    """So that neither the rows as floats nor their activations are ever held whole."""
     starts = range(0, len(rows), ROWS_AT_A_TIME)
-    chunks = (rows[start : start + ROWS_AT_A_TIME].astype(np.float32) for start in starts)
-    # Unless told, an augmentation layer takes itself to be in training.
-    outputs = (network(chunk, training=False) for chunk in chunks)
-    return np.concatenate([keras.ops.convert_to_numpy(each) for each in outputs])
+    return np.concatenate([run(rows[n : n + ROWS_AT_A_TIME].astype(np.float32)) for n in starts])
 
 
 def decide(probabilities: Any, decision: Decision, positive: int | None) -> Any:

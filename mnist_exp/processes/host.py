@@ -21,8 +21,7 @@ WORKER_NUMBER = "MNIST_EXP_WORKER"  # the variable by which workers spread over 
 def main() -> None:
     preload, *hidden = sys.argv[1:]
     try:
-        sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
-        _import_quickly(preload)
+        _import_quickly(preload, hidden)
         gc.freeze()  # so that the workers' collections do not copy the shared pages
         # TensorFlow survives a fork as long as it has run nothing. macOS's libraries do not.
         context: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
@@ -44,13 +43,16 @@ def main() -> None:
         _end_all()
 
 
-def _import_quickly(module: str) -> None:
-    """Collections take a fifth of a large import, and free nothing."""
-    gc.disable()
-    try:
-        importlib.import_module(module)
-    finally:
-        gc.enable()
+def _import_quickly(module: str, hidden: list[str]) -> None:
+    flags = sys.getdlopenflags()
+    sys.setdlopenflags(os.RTLD_LAZY)  # few of a large library's functions are ever called
+    sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
+    gc.disable()  # collections take a fifth of a large import, and free nothing
+    importlib.import_module(module)
+    gc.enable()
+    for name in hidden:
+        del sys.modules[name]
+    sys.setdlopenflags(flags)
 
 
 def _end_all() -> None:

@@ -46,7 +46,7 @@ class _Worker:
 class Pool:
     """Runs `function(shared, *args)` in child processes.
 
-    The host imports `preload` at once. To the children, the packages in `hidden` are not installed.
+    The host imports `preload` at once, and meanwhile the packages in `hidden` seem not installed.
     """
 
     def __init__(

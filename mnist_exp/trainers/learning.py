@@ -4,20 +4,19 @@ import hashlib
 import math
 import time
 import zipfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
 
-from mnist_exp.arrays import Array
+from mnist_exp.arrays import Array, Weights
 from mnist_exp.spec.params import Config
 from mnist_exp.trainers.plan import Plan
 from mnist_exp.trainers.protocol import Leg
 from mnist_exp.trainers.reports import LegReport, Point
 from mnist_exp.trainers.validation import Validation
 
-Weights = dict[str, Array]
 # All that NumPy raises for a damaged file of arrays.
 DAMAGE = (zipfile.BadZipFile, ValueError, KeyError, EOFError, NotImplementedError, OSError)
 
@@ -58,6 +57,13 @@ def weights_hash(arrays: Iterable[Array]) -> str:
     for array in arrays:
         digest.update(np.ascontiguousarray(array).data)
     return digest.hexdigest()[:16]
+
+
+def has_hash(read: Callable[[], Iterable[Array]], expected: str) -> bool:
+    try:
+        return weights_hash(read()) == expected
+    except DAMAGE:
+        return False
 
 
 def is_finite(weights: Weights) -> bool:

@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 
 from mnist_exp.arrays import Array
+from mnist_exp.portable.serving import in_chunks
 
-ROWS_AT_A_TIME = 1024
 Config = dict[str, Any]
 
 
@@ -24,9 +24,13 @@ def _softmax(x: Array) -> Array:
 
 
 def _gelu(x: Array) -> Array:
-    from scipy.special import erf
-
-    return x * (0.5 + 0.5 * erf(x * math.sqrt(0.5)))
+    """By formula 7.1.26 of Abramowitz and Stegun, which is as exact as float32."""
+    t = 1 / (1 + 0.3275911 * math.sqrt(0.5) * np.abs(x))
+    series = t * (
+        0.254829592 + t * (-0.284496736 + t * (1.421413741 + t * (-1.453152027 + t * 1.061405429)))
+    )
+    tail = 0.5 * series * np.exp(-0.5 * np.square(x))  # of the normal distribution, beyond |x|
+    return x * np.where(x > 0, 1 - tail, tail)
 
 
 ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
@@ -92,12 +96,10 @@ class NumpyNetwork:
 
     def run(self, x: Array) -> Array:
         """Probabilities (examples, classes), or quantities (examples, 1)."""
-        rows = x.reshape(len(x), -1)
-        starts = range(0, len(rows), ROWS_AT_A_TIME)
-        return np.concatenate([self._run(rows[n : n + ROWS_AT_A_TIME]) for n in starts])
+        return in_chunks(self._run, x.reshape(len(x), -1))
 
     def _run(self, rows: Array) -> Array:
-        values = {self._first["name"]: rows.astype(np.float32)}
+        values = {self._first["name"]: rows}
 
         def given(argument: Any) -> Any:
             if isinstance(argument, dict):

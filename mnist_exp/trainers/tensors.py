@@ -13,6 +13,11 @@ Tensor = Any
 tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": True})
 
 
+def tensor(values: Any) -> Tensor:
+    """A copy, as from `tf.constant` and in a fraction of its time."""
+    return tf.raw_ops.Identity(input=values)
+
+
 def share(array: Array) -> Tensor:
     """A tensor on the array's own memory."""
     if not array.size:
@@ -27,7 +32,7 @@ class Traces:
         # The default executor spends longer on scheduling than a small layer does on its sums.
         # But only under it does a loop get oneDNN's kernels, which convolve twice as fast.
         self._executor = "SINGLE_THREADED_EXECUTOR" if is_light else "DEFAULT"
-        self._traces: dict[object, Callable[..., Any]] = {}
+        self._traces: dict[object, Any] = {}
 
     def call(self, key: object, body: Callable[..., Any], *args: Any) -> Any:
         flat = tf.nest.flatten(args)
@@ -41,4 +46,6 @@ class Traces:
                     autograph=False,
                 )
                 self._traces[key] = function.get_concrete_function(*specs)
-            return self._traces[key](*flat)
+            # The public call checks each argument against its spec, for as long as a small epoch.
+            trace = self._traces[key]
+            return trace._call_flat(flat, trace.captured_inputs)

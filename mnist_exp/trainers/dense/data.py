@@ -3,7 +3,9 @@
 from collections.abc import Iterable
 from typing import Any
 
-from mnist_exp.arrays import aligned
+import numpy as np
+
+from mnist_exp.arrays import Array, aligned, empty_aligned
 from mnist_exp.data.dataset import Dataset
 from mnist_exp.trainers import scaling
 from mnist_exp.trainers.dense.embeddings import InputKinds
@@ -13,7 +15,7 @@ class DenseData:
     """Flat rows without the inputs that never vary, which are a tenth of MNIST's products."""
 
     def __init__(self, data: Dataset, scalings: Iterable[str]) -> None:
-        self.x = data.varying_x
+        self._x = data.flat
         self.y = data.y
         self.splits = data.splits
         self.units = data.units
@@ -26,6 +28,16 @@ class DenseData:
         facts = data.flat, data.splits.train, data.varying, data.inputs.image is not None
         self.scalings = {kind: scaling.fit(kind, *facts) for kind in scalings}
 
+    @property
+    def x(self) -> Array:
+        """Narrowed on first use, so that the coordinator, which never trains, holds no copy."""
+        places = np.flatnonzero(self.varying)
+        if self._x.shape[1] > len(places):
+            narrow = empty_aligned((len(self._x), len(places)), self._x.dtype)
+            self._x = np.take(self._x, places, 1, narrow, mode="clip")  # that mode has no buffer
+        return self._x
+
     def __setstate__(self, state: dict[str, Any]) -> None:
-        # Aligning as the data arrives lets all of a host's workers share one copy.
-        self.__dict__.update(state, x=aligned(state["x"]))
+        # Narrowing and aligning as the data arrives lets all of a host's workers share one copy.
+        self.__dict__.update(state)
+        self._x = aligned(self.x)

@@ -14,9 +14,11 @@ from mnist_exp.arrays import Array
 from mnist_exp.spec.params import Config
 from mnist_exp.trainers import scaling
 from mnist_exp.trainers.dense.kernels import LOSSES, OPTIMIZERS, Tensor, ops
-from mnist_exp.trainers.dense.network import SCALE, SCALE_SPEED, Network
-from mnist_exp.trainers.dense.randomness import FIRST_HIDDEN_MASK, INPUT_MASK, INPUT_NOISE
+from mnist_exp.trainers.dense.network import EPSILON, SCALE, SCALE_SPEED, Dense, Network
+from mnist_exp.trainers.dense.randomness import FIRST_HIDDEN, INPUT_MASK, INPUT_NOISE
 from mnist_exp.trainers.tensors import Traces
+
+CARRY_OVER = 0.9  # the share of a layer's mean and variance that outlasts an update
 
 
 class Structure(NamedTuple):
@@ -28,6 +30,7 @@ class Structure(NamedTuple):
     dropout: bool
     input_dropout: bool
     input_noise: bool
+    hidden_noise: bool
     weight_decay: bool
     max_norm: bool
     sparsity: bool
@@ -40,7 +43,7 @@ class Structure(NamedTuple):
 
     def slots(self, part: str) -> dict[str, float]:
         """The names and first values of the arrays that the optimizer keeps for a part."""
-        firsts = OPTIMIZERS[self.optimizer].slots
+        firsts = () if part in self.network.statistics else OPTIMIZERS[self.optimizer].slots
         return {f"{part}/slot_{index}": first for index, first in enumerate(firsts)}
 
 
@@ -55,7 +58,8 @@ class Feed(NamedTuple):
     target_weights: Tensor
     input_mask: Tensor
     hidden_mask: Tensor
-    noise: Tensor
+    input_noise: Tensor
+    hidden_noise: Tensor
     batch: Tensor
     momentum: Tensor
     max_norm: Tensor
@@ -86,10 +90,10 @@ class Graphs:
                 shape = [None] * array.ndim
                 self._by_rank[name, array.ndim] = tf.Variable(array, shape=shape, trainable=False)
             self.variables[name] = self._by_rank[name, array.ndim]
-            ops.AssignVariableOp(resource=self.variables[name].handle, value=tf.constant(array))
+            ops.AssignVariableOp(resource=self.variables[name].handle, value=array)
 
     def read(self, names: Iterable[str]) -> dict[str, Array]:
-        return {name: self.variables[name].numpy() for name in names}
+        return {name: tensor.numpy() for name, tensor in self._tensors(names).items()}
 
     def train(self, structure: Structure, feed: Feed, updates: Updates) -> float:
         """Apply the updates; returns the summed loss of their examples."""
@@ -99,7 +103,7 @@ class Graphs:
         network, kind = structure.network, structure.scaling
 
         def forward(*scaled: Tensor) -> Tensor:
-            return network.apply(self._weights(network), scaling.apply(kind, *scaled))
+            return network.apply(self._tensors(network.parts), scaling.apply(kind, *scaled))
 
         return self._call((network, kind), forward, x, offset, factor)
 
@@ -110,8 +114,8 @@ class Graphs:
 
         return self._call((structure.loss, structure.outputs), each, outputs, targets)
 
-    def _weights(self, network: Network) -> dict[str, Tensor]:
-        handles = {part: self.variables[part].handle for part in network.parts}
+    def _tensors(self, names: Iterable[str]) -> dict[str, Tensor]:
+        handles = {name: self.variables[name].handle for name in names}
         return {n: ops.ReadVariableOp(resource=h, dtype=tf.float32) for n, h in handles.items()}
 
     def _train(self, structure: Structure, feed: Feed, updates: Updates) -> Tensor:
@@ -125,18 +129,21 @@ class Graphs:
 
     def _step(self, structure: Structure, feed: Feed, updates: Updates, i: Tensor) -> Tensor:
         batch = _Batch(structure, feed, updates, i)
-        weights = self._weights(structure.network)
+        weights = self._tensors(structure.network.parts)
         with tf.GradientTape() as tape:
             tape.watch(weights)
-            dropout = batch.dropout if structure.dropout else None
-            outputs = structure.network.apply(weights, batch.x, dropout)
+            outputs = structure.network.apply(weights, batch.x, batch)
         loss, slopes = batch.loss(outputs)
-        gradients = tape.gradient(outputs, weights, output_gradients=slopes)
+        learned = {part: weights[part] for part in weights if part not in batch.statistics}
+        gradients = tape.gradient(outputs, learned, output_gradients=slopes)
         if structure.sparsity:
             gradients[SCALE] += feed.sparsity * SCALE_SPEED * tf.sign(weights[SCALE])
         # While a read of the old weights is pending, an update would have to copy them.
         with tf.control_dependencies(list(gradients.values())):
             self._update(structure, feed, updates, i, gradients)
+        for part, measured in batch.statistics.items():
+            moved = weights[part] * CARRY_OVER + measured * (1 - CARRY_OVER)
+            self.variables[part].assign(moved, read_value=False)
         return loss
 
     def _update(
@@ -177,13 +184,14 @@ class _Batch:
         else:
             rows = ops.Slice(input=updates.order, begin=[start], size=[self._size])
         self._windows = _take(updates.windows, i)
-        self._hidden_mask = feed.hidden_mask
+        self._feed = feed
+        self.statistics: dict[str, Tensor] = {}  # of this batch, by the network's part
 
         x = scaling.apply(structure.scaling, _take(feed.x, rows), feed.offset, feed.factor)
         if structure.input_dropout:
             x = ops.Mul(x=x, y=self._window(feed.input_mask, INPUT_MASK, x))
         if structure.input_noise:
-            x = ops.AddV2(x=x, y=self._window(feed.noise, INPUT_NOISE, x))
+            x = ops.AddV2(x=x, y=self._window(feed.input_noise, INPUT_NOISE, x))
         self.x = x
 
         entries = _take(feed.target_index, tf.reshape(rows, [-1]) if self._is_stacked else rows)
@@ -191,8 +199,24 @@ class _Batch:
         self._targets.set_shape([None, structure.outputs])
         self._shares = _take(feed.target_weights, entries)
 
-    def dropout(self, layer: int, x: Tensor) -> Tensor:
-        return ops.Mul(x=x, y=self._window(self._hidden_mask, FIRST_HIDDEN_MASK + layer, x))
+    def normalized(self, layer: Dense, z: Tensor) -> Tensor:
+        if not self._structure.network.is_normalized:
+            return z
+        mean = tf.reduce_mean(z, -2)
+        centred = z - tf.expand_dims(mean, -2)
+        variance = tf.reduce_mean(tf.square(centred), -2)
+        self.statistics |= {layer.mean: mean, layer.variance: variance}
+        return centred * tf.expand_dims(tf.math.rsqrt(variance + EPSILON), -2)
+
+    def with_noise(self, index: int, z: Tensor) -> Tensor:
+        if not self._structure.hidden_noise:
+            return z
+        return ops.AddV2(x=z, y=self._window(self._feed.hidden_noise, FIRST_HIDDEN + index, z))
+
+    def with_dropout(self, index: int, x: Tensor) -> Tensor:
+        if not self._structure.dropout:
+            return x
+        return ops.Mul(x=x, y=self._window(self._feed.hidden_mask, FIRST_HIDDEN + index, x))
 
     def loss(self, outputs: Tensor) -> tuple[Tensor, Tensor]:
         """The weighted sum over all examples, and the slopes of each member's mean loss."""

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from mnist_exp.arrays import Array
+from mnist_exp.arrays import Array, Weights
 from mnist_exp.spec.params import Config
 from mnist_exp.trainers.dense.embeddings import InputKinds
-from mnist_exp.trainers.dense.network import Network, Weights
+from mnist_exp.trainers.dense.network import Network
 from mnist_exp.trainers.scaling import Scaling
 
 

@@ -5,24 +5,23 @@ Several networks of one shape can be stacked: every array then has one more axis
 """
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from mnist_exp import seeds
-from mnist_exp.arrays import Array
+from mnist_exp.arrays import Array, Weights
 from mnist_exp.spec.params import Config
 from mnist_exp.trainers.dense.embeddings import InputKinds, Lookup, Periodic
 
 Tensor = Any
-Weights = dict[str, Array]  # in the order of `Network.parts`
-Dropout = Callable[[int, Tensor], Tensor]  # (a hidden layer's index, its activations)
 
 SCALE = "input/scale"  # (inputs, 1)
 SCALE_SPEED = 6.0  # its weights are kept at this fraction, so that they learn so much faster
 TRUNCATED_DEVIATION = 0.87962566103423978  # of a unit normal cut at two deviations
+EPSILON = 1e-3  # added to a variance, as in Keras's `BatchNormalization`
 
 
 class Dense(NamedTuple):
@@ -38,13 +37,37 @@ class Dense(NamedTuple):
         """(fan out,)"""
         return f"{self.name}/bias"
 
-    def apply(self, weights: Mapping[str, Tensor], x: Tensor) -> Tensor:
+    @property
+    def mean(self) -> str:
+        """(fan out,): of the product, over recent batches. Only under normalization."""
+        return f"{self.name}/mean"
+
+    @property
+    def variance(self) -> str:
+        """As `mean`."""
+        return f"{self.name}/variance"
+
+    def product(self, weights: Mapping[str, Tensor], x: Tensor) -> Tensor:
         from tensorflow import raw_ops as ops
 
-        kernel, bias = weights[self.kernel], weights[self.bias]
-        if len(kernel.shape) == 2:
-            return ops.BiasAdd(value=ops.MatMul(a=x, b=kernel), bias=bias)
-        return ops.AddV2(x=ops.BatchMatMul(x=x, y=kernel), y=ops.ExpandDims(input=bias, axis=1))
+        kernel = weights[self.kernel]
+        return ops.MatMul(a=x, b=kernel) if len(x.shape) == 2 else ops.BatchMatMul(x=x, y=kernel)
+
+    def add_bias(self, weights: Mapping[str, Tensor], z: Tensor) -> Tensor:
+        from tensorflow import raw_ops as ops
+
+        bias = weights[self.bias]
+        if len(z.shape) == 2:
+            return ops.BiasAdd(value=z, bias=bias)
+        return ops.AddV2(x=z, y=ops.ExpandDims(input=bias, axis=1))
+
+    def folded(self, weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        """The kernel and bias that normalize by themselves, with the recent batches' statistics."""
+        factor = (weights[self.variance] + EPSILON) ** -0.5
+        return {
+            self.kernel: weights[self.kernel] * factor[..., None, :],
+            self.bias: weights[self.bias] - weights[self.mean] * factor,
+        }
 
     def to_keras(self, weights: Weights, x: Tensor, activation: str | None = None) -> Tensor:
         from keras import layers
@@ -56,6 +79,16 @@ class Dense(NamedTuple):
         return x
 
 
+class Batch(Protocol):
+    """What an update does to a hidden layer and a prediction does not."""
+
+    def normalized(self, layer: Dense, z: Tensor) -> Tensor: ...
+
+    def with_noise(self, index: int, z: Tensor) -> Tensor: ...
+
+    def with_dropout(self, index: int, x: Tensor) -> Tensor: ...
+
+
 class Network(NamedTuple):
     """Widths are left to the weights, so that one traced graph serves networks of any width."""
 
@@ -65,6 +98,7 @@ class Network(NamedTuple):
     embedding: Periodic | None = None
     has_scale: bool = False
     lookup: Lookup | None = None
+    is_normalized: bool = False
 
     @classmethod
     def of(cls, config: Config, members: int = 1, kinds: InputKinds | None = None) -> "Network":
@@ -72,7 +106,8 @@ class Network(NamedTuple):
         embedding = Periodic(numbers) if numbers and config.get("numeric_embedding") else None
         lookup = Lookup(categories) if categories and config.get("category_embedding") else None
         depth, has_scale = len(config["hidden_sizes"]), config.get("input_scale", False)
-        return cls(depth, config.get("activation"), members, embedding, has_scale, lookup)
+        activation, is_normalized = config.get("activation"), config.get("batch_norm", False)
+        return cls(depth, activation, members, embedding, has_scale, lookup, is_normalized)
 
     @property
     def hidden(self) -> list[Dense]:
@@ -87,11 +122,20 @@ class Network(NamedTuple):
         return [*self.hidden, self.output]
 
     @property
+    def normalized(self) -> list[Dense]:
+        return self.hidden if self.is_normalized else []
+
+    @property
+    def statistics(self) -> list[str]:
+        """The parts that are measured, where all others are learned."""
+        return [name for layer in self.normalized for name in (layer.mean, layer.variance)]
+
+    @property
     def parts(self) -> list[str]:
         embedding = [self.embedding.waves, self.embedding.mix] if self.embedding else []
         dense = [name for layer in self.layers for name in (layer.kernel, layer.bias)]
         tables = self.lookup.tables if self.lookup else []
-        return [*embedding, *tables, *([SCALE] if self.has_scale else []), *dense]
+        return [*embedding, *tables, *([SCALE] if self.has_scale else []), *self.statistics, *dense]
 
     def init(self, config: Config, inputs: int, outputs: int, seed: int) -> Weights:
         rngs = (seeds.generator(seed, seeds.WEIGHTS, member) for member in range(self.members))
@@ -118,6 +162,9 @@ class Network(NamedTuple):
             inputs += len(self.lookup.spans) * config["category_embedding"] - self.lookup.values
         if self.has_scale:
             weights[SCALE] = np.full((inputs, 1), 1 / SCALE_SPEED, np.float32)
+        for layer, width in zip(self.normalized, config["hidden_sizes"], strict=False):
+            weights[layer.mean] = np.zeros(width, np.float32)
+            weights[layer.variance] = np.ones(width, np.float32)
         shapes = pairwise((inputs, *config["hidden_sizes"], outputs))
         for layer, (fan_in, fan_out) in zip(self.layers, shapes, strict=True):
             stddev = config.get("init_stddev", 0.0)
@@ -135,24 +182,31 @@ class Network(NamedTuple):
                 weights[layer.bias] = np.zeros(fan_out, np.float32)
         return weights
 
-    def apply(
-        self, weights: Mapping[str, Tensor], x: Tensor, dropout: Dropout | None = None
-    ) -> Tensor:
+    def apply(self, weights: Mapping[str, Tensor], x: Tensor, batch: Batch | None = None) -> Tensor:
         """From scaled inputs (batch, inputs) to raw outputs (batch, outputs)."""
         from mnist_exp.trainers.dense.kernels import ACTIVATIONS
 
-        weights = self.with_scale_applied(weights)
+        weights = self._with_scale_applied(weights) if batch else self._for_predicting(weights)
         if self.embedding:
             x = self.embedding.apply(weights, x)
         if self.lookup:
             x = self.lookup.apply(weights, x)
         for index, layer in enumerate(self.hidden):
-            x = ACTIVATIONS[str(self.activation)](layer.apply(weights, x))
-            if dropout:
-                x = dropout(index, x)
-        return self.output.apply(weights, x)
+            z = layer.product(weights, x)
+            if batch:
+                z = batch.with_noise(index, batch.normalized(layer, z))
+            x = ACTIVATIONS[str(self.activation)](layer.add_bias(weights, z))
+            if batch:
+                x = batch.with_dropout(index, x)
+        return self.output.add_bias(weights, self.output.product(weights, x))
 
-    def with_scale_applied(self, weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    def _for_predicting(self, weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        weights = self._with_scale_applied(weights)
+        for layer in self.normalized:
+            weights |= layer.folded(weights)
+        return weights
+
+    def _with_scale_applied(self, weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
         """Scaling the first kernel's rows is the same as scaling the inputs, and cheaper."""
         first = self.layers[0].kernel
         scaled = {first: weights[first] * (weights[SCALE] * SCALE_SPEED)} if self.has_scale else {}
@@ -160,7 +214,7 @@ class Network(NamedTuple):
 
     def for_all_inputs(self, weights: Weights, varying: Array) -> Weights:
         """One member's, with zeros in the first kernel for the inputs that training left out."""
-        weights, first = self.with_scale_applied(weights), self.layers[0].kernel
+        weights, first = self._for_predicting(weights), self.layers[0].kernel
         if self.lookup:
             weights[first] = self.lookup.unfolded(weights, weights[first])
         is_used = np.append(varying, np.ones(len(weights[first]) - varying.sum(), bool))

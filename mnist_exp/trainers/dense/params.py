@@ -108,6 +108,25 @@ _DECLARED = (
     Param("input_dropout", SHARE, 0.0, "Share of inputs dropped."),
     Param("input_noise", Number(0, 100), 0.0, "Deviation of Gaussian noise on the scaled inputs."),
     Param(
+        "hidden_noise",
+        Number(0, 100),
+        0.0,
+        "Deviation of Gaussian noise ahead of each activation. It needs `batch_norm` to do much, "
+        "or the weights outgrow it.",
+        applies=_has_layers,
+        needs=("hidden_sizes",),
+    ),
+    Param(
+        "batch_norm",
+        Flag(),
+        False,
+        "Gives each hidden unit mean 0 and deviation 1 over the batch, ahead of its bias. "
+        "The exported layers have it folded in.",
+        applies=_has_layers,
+        needs=("hidden_sizes",),
+        aliases=("batch_normalization", "batchnorm", "normalization"),
+    ),
+    Param(
         "weight_decay",
         Number(0, 1000),
         0.0,

@@ -7,7 +7,7 @@ from typing import ClassVar
 import numpy as np
 
 from mnist_exp import machine
-from mnist_exp.arrays import Array
+from mnist_exp.arrays import Array, Weights
 from mnist_exp.data.dataset import Dataset
 from mnist_exp.portable.predictor import Calibration
 from mnist_exp.spec.params import Config
@@ -18,7 +18,6 @@ from mnist_exp.trainers import learning, scaling
 from mnist_exp.trainers.dense import sizing
 from mnist_exp.trainers.dense.data import DenseData
 from mnist_exp.trainers.dense.model import Model
-from mnist_exp.trainers.dense.network import Weights
 from mnist_exp.trainers.dense.views import keras_file
 from mnist_exp.trainers.learning import NetworkState, weights_hash
 from mnist_exp.trainers.plan import Plan
@@ -130,10 +129,7 @@ class DenseTrainer:
 
     @staticmethod
     def holds(saved: bytes, expected_hash: str) -> bool:
-        try:
-            return weights_hash(Model.from_bytes(saved).arrays) == expected_hash
-        except learning.DAMAGE:
-            return False
+        return learning.has_hash(lambda: Model.from_bytes(saved).arrays, expected_hash)
 
     def _check_memory(self, spec: Spec) -> None:
         space, available = spec.space, machine.memory_bytes()

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from mnist_exp import seeds
-from mnist_exp.arrays import Array
+from mnist_exp.arrays import Array, Weights
 from mnist_exp.spec.params import Config
 from mnist_exp.trainers import schedule
 from mnist_exp.trainers.keras_model import compiling
@@ -13,7 +13,7 @@ from mnist_exp.trainers.keras_model.blueprint import Blueprint
 from mnist_exp.trainers.keras_model.building import Built
 from mnist_exp.trainers.keras_model.data import KerasData
 from mnist_exp.trainers.keras_model.loops import Examples
-from mnist_exp.trainers.learning import NetworkState, Weights
+from mnist_exp.trainers.learning import NetworkState
 from mnist_exp.trainers.plan import Plan
 
 FEWEST_EVALUATION_ROWS = 256  # at a time

@@ -26,7 +26,10 @@ def build(params: dict[str, Any], input_shape: tuple[int, ...], outputs: int) ->
     stack += [layers.GaussianNoise(params["input_noise"])] if params.get("input_noise") else []
     for width in params.get("hidden_sizes", [256]):
         constraint = keras.constraints.MaxNorm(limit) if limit else None
-        activation = params.get("activation", "relu").lower()
-        stack += [dense(width, activation=activation, kernel_constraint=constraint)]
+        is_normalized, noise = params.get("batch_norm", False), params.get("hidden_noise")
+        stack += [dense(width, use_bias=not is_normalized, kernel_constraint=constraint)]
+        stack += [layers.BatchNormalization(momentum=0.9, scale=False)] if is_normalized else []
+        stack += [layers.GaussianNoise(noise)] if noise else []
+        stack += [layers.Activation(params.get("activation", "relu").lower())]
         stack += [layers.Dropout(params.get("dropout", 0))]
     return keras.Sequential([*stack, dense(outputs, params.get("output_init") == "zeros")])

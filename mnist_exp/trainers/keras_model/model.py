@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mnist_exp.arrays import Array
-from mnist_exp.trainers.learning import Weights
+from mnist_exp.arrays import Array, Weights
 
 
 @dataclass(frozen=True)

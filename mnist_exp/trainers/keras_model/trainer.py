@@ -138,10 +138,7 @@ class KerasTrainer:
 
     @staticmethod
     def holds(saved: bytes, expected_hash: str) -> bool:
-        try:
-            return weights_hash(Model.from_bytes(saved).weights.values()) == expected_hash
-        except learning.DAMAGE:
-            return False
+        return learning.has_hash(lambda: Model.from_bytes(saved).weights.values(), expected_hash)
 
     def test_predictions(self, config: Config, saved: bytes, calibration: Calibration) -> Array:
         with self._loaded(config, saved) as learner:
