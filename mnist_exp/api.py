@@ -145,10 +145,12 @@ def sweep(
 ) -> SweepResult:
     """Run a sweep, or continue the one of that name.
 
-    `file` is a path, a bundled name, or a mapping with a sweep file's keys; with none, the
-    sweep is sized to the data. `data` is a name, a
-    path, `(x, y)` or `((x_train, y_train), (x_test, y_test))`; `x` may be a pandas frame, and
-    so may `data`, with the `label` among its columns.
+    `file` is a path, a bundled name, or a mapping with a sweep file's keys. With none, the sweep is
+    sized to the data.
+
+    `data` is a name, a path, `(x, y)` or `((x_train, y_train), (x_test, y_test))`. `x` may be a
+    pandas frame. So may `data` itself, with the `label` among its columns.
+
     `overrides` maps dotted keys to values, as `--set` does. `model` or `objective` is your own
     function, in place of the file's.
     """

@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from mnist_exp.spec.params import describe
 from mnist_exp.store.recorder import Recorder
 from mnist_exp.store.records import Run
-from mnist_exp.text import printable, show_score
+from mnist_exp.text import out_of, printable, show_score
 
 WAITING_SECONDS = 5
 
@@ -73,10 +73,7 @@ class Progress:
     def headline(self) -> str:
         assert self.record is not None
         left = self.seconds_left()
-        trials = self.record.sweep.trials
-        parts = [
-            f"{self.done}/{trials} done" if self.done <= (trials or -1) else f"{self.done} done"
-        ]
+        parts = [f"{out_of(self.done, self.record.sweep.trials)} done"]
         parts += [] if self.best is None else [f"best {show_score(self.best)}"]
         parts += [] if left is None else [f"about {left // 60:.0f}:{left % 60 // 1:02.0f} left"]
         return ", ".join(parts)

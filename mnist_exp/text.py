@@ -55,5 +55,10 @@ def metric_words(name: str) -> str:
     )
 
 
+def out_of(done: int, budget: int | None, joint: str = "/") -> str:
+    """A budget that has been lowered below what is done would only puzzle."""
+    return f"{done}{joint}{budget}" if budget and done <= budget else str(done)
+
+
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"

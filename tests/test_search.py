@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 
-from mnist_exp.search import study
 from mnist_exp.search.confirming import Confirming
 from mnist_exp.search.halving import Halving
+from mnist_exp.search.importance import param_importance
 from mnist_exp.search.sampler import Sampler
 from mnist_exp.trainers.dense import sizing
 from mnist_exp.trainers.plan import Plan
@@ -35,7 +35,7 @@ def test_tpe_leaves_the_region_that_diverges_and_importance_names_its_param():
 
     spec, runs = search({"params": SPACE}, 70, score)
     assert sum(run.state == "diverged" for run in runs[30:]) < 12  # at random: 26
-    assert next(iter(study.importance(history_of(spec, runs)))) == "learning_rate"
+    assert next(iter(param_importance(history_of(spec, runs)))) == "learning_rate"
 
 
 def test_tpe_is_not_drawn_to_poor_trials_that_passed_unseen():
@@ -109,9 +109,9 @@ def test_a_param_that_only_the_worst_trials_have_is_not_called_important():
 
     for seed in range(5):
         spec, runs = search({"params": params, "sampler": "random", "seed": seed}, 60, score)
-        shares = study.importance(history_of(spec, runs))
+        shares = param_importance(history_of(spec, runs))
         assert shares["momentum"] < 0.02 and next(iter(shares)) in ("optimizer", "learning_rate")
-    assert study.importance(history_of(spec, runs[:19])) == {}
+    assert param_importance(history_of(spec, runs[:19])) == {}
 
 
 def test_a_continued_sweep_draws_anew():

@@ -11,7 +11,7 @@ from mnist_exp.spec.sweep import OBJECTIVE
 from mnist_exp.store.history import REMEDY
 from mnist_exp.store.records import test_name
 from mnist_exp.store.summary import Best, Summary
-from mnist_exp.text import GUESSING, metric_words, plural, printable, show_score
+from mnist_exp.text import GUESSING, metric_words, out_of, plural, printable, show_score
 from mnist_exp.tracking.target import Target, runs_link
 
 if TYPE_CHECKING:
@@ -36,7 +36,7 @@ def listing(summaries: list[Summary]) -> str:
         scores = (each.best.score, each.best.test_score) if each.best else (None, None)
         best, test = ("-" if score is None else show_score(score) for score in scores)
         state = f"{each.state}, damaged" if each.damage else each.state
-        done = f"{each.done}/{each.budget}" if each.done <= (each.budget or -1) else str(each.done)
+        done = out_of(each.done, each.budget)
         started = f"{datetime.fromtimestamp(each.started):%Y-%m-%d %H:%M}"
         rows.append([each.name, each.kind, state, done, each.metric, best, test, started])
     return "\n".join(table(rows, indent=""))

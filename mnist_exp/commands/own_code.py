@@ -10,7 +10,7 @@ from mnist_exp.data.dataset import Dataset
 from mnist_exp.spec import code, ranges
 from mnist_exp.spec.rules import Word
 from mnist_exp.spec.space import Axis
-from mnist_exp.spec.sweep import Goal, Spec
+from mnist_exp.spec.sweep import Goal, Spec, ask_for_goal
 from mnist_exp.trainers.keras_model import params, trainer
 from mnist_exp.trainers.keras_model.blueprint import Blueprint, Findings
 from mnist_exp.trainers.objective import trainer as objectives
@@ -81,9 +81,7 @@ class OwnModel:
             return None
         if goal := self.spec.goal or goals[name]:
             return name, goal
-        raise self.spec.node("metric").error(
-            f"which way is better? Write {{name: {name}, goal: minimize}}, or maximize."
-        )
+        raise ask_for_goal(self.spec.node("metric"), name)
 
     def defaults(self) -> dict[str, Any]:
         """A compiled model's runs must not claim an optimizer or a loss that they did not have."""

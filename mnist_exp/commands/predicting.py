@@ -1,5 +1,6 @@
 """Predict new examples with an exported model."""
 
+import csv
 import math
 import os
 from collections.abc import Callable, Iterator
@@ -8,11 +9,14 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TextIO
 
+import numpy as np
+
 from mnist_exp.arrays import Array
 from mnist_exp.data import unlabelled
 from mnist_exp.exports import opening, tables
 from mnist_exp.portable import serving
 from mnist_exp.spec.sweep import DENSE
+from mnist_exp.text import spreadsheet_safe
 from mnist_exp.trainers import exporting
 from mnist_exp.trainers.catalogue import environment
 from mnist_exp.trainers.numpy_network import NumpyNetwork
@@ -34,16 +38,26 @@ class Predictions:
 
     def write_csv(self, file: TextIO) -> None:
         tables.write_csv(file, [list(self.columns)])
-        tables.write_csv(
-            file, (["" if cell is None else str(cell) for cell in row] for row in self.rows())
-        )
+        rows = zip(*map(_as_cells, self.columns.values()), strict=True)
+        csv.writer(file, lineterminator="\n").writerows(rows)
+
+
+def _digits(values: Array | list[Any]) -> int | None:
+    return None if isinstance(values, list) else DIGITS.get(values.dtype.name)
 
 
 def _rounded(values: Array | list[Any]) -> Iterator[Any]:
-    if isinstance(values, list) or values.dtype.name not in DIGITS:
+    if (digits := _digits(values)) is None:
         return iter(values)
-    digits = DIGITS[values.dtype.name]
-    return (None if math.isnan(v) else float(f"{v:.{digits}g}") for v in values.tolist())
+    form = f"%.{digits}g"
+    return (None if math.isnan(v) else float(form % v) for v in np.asarray(values).tolist())
+
+
+def _as_cells(values: Array | list[Any]) -> Iterator[Any]:
+    """Our own numbers are no formulas, and are far too many to check."""
+    if _digits(values):
+        return _rounded(values)
+    return (None if cell is None else spreadsheet_safe(str(cell)) for cell in values)
 
 
 class ExportedModel:

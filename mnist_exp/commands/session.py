@@ -112,12 +112,12 @@ def open_session(request: Request, kind: Kind, progress: Progress) -> Iterator[S
             workers.use_at_most(setup.most_workers)
         workers.share(setup.trainer)
 
+        sweep = _describe(kind, setup, workers)
         if request.repeats:
-            continuing.check_repeat(request.repeats[0], _describe(kind, "", setup, workers))
+            continuing.check_repeat(request.repeats[0], sweep)
         stack.enter_context(folder.claim(name))
         stored = loading.load(folder)
-        uid = folder.uid(stored.sweep.uid if stored.sweep else None)
-        sweep = _describe(kind, uid, setup, workers)
+        sweep = replace(sweep, uid=folder.uid(stored.sweep.uid if stored.sweep else None))
         record = continuing.take_up(
             folder, stored, sweep, setup.spec, progress.note, request.accept_code_change
         )
@@ -173,7 +173,7 @@ def in_worker(workers: Workers, job: Callable[..., Any], *args: Any) -> Any:
         ) from None
 
 
-def _describe(kind: Kind, uid: str, setup: Setup, workers: Workers) -> Sweep:
+def _describe(kind: Kind, setup: Setup, workers: Workers) -> Sweep:
     spec, data, facts = setup.spec, setup.data, None
     if data:
         sizes = {name: len(rows) for name, rows in data.splits.parts().items()}
@@ -184,7 +184,7 @@ def _describe(kind: Kind, uid: str, setup: Setup, workers: Workers) -> Sweep:
     return Sweep(
         kind=kind,
         name=spec.name,
-        uid=uid,
+        uid="",  # the folder gives it, once it is claimed
         started=time.time(),
         file=spec.as_yaml(),
         trainer=spec.trainer,

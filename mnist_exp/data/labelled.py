@@ -18,9 +18,9 @@ def read(source: str, inputs: Inputs, label: str | None, force: bool) -> tuple[B
         from mnist_exp.data import tables
 
         table = unlabelled.read_table(path, inputs)
-        reading = tables.read(table, None, DataSpec(label=label or _if_named(inputs), id=NONE))
+        as_trained = None if inputs.label == tables.UNNAMED_LABEL else inputs.label
+        reading = tables.read(table, None, DataSpec(label=label or as_trained, id=NONE))
         examples = reading.train
-        table.likely_decimal = table.proven_decimal or inputs.decimal
     else:
         spec = DataSpec(transposed=inputs.transposed, white=inputs.white)
         reading = sources.read_numbers(path, spec, tuple(inputs.image or ()), as_test=True)
@@ -31,8 +31,3 @@ def read(source: str, inputs: Inputs, label: str | None, force: bool) -> tuple[B
     else:
         y = Classes(inputs.classes, [0] * len(inputs.classes)).encode(examples, reading.notes)
     return replace(batch, notes=[*reading.notes, *batch.notes]), y
-
-
-def _if_named(inputs: Inputs) -> str | None:
-    """Labels that came apart from a frame have no column of their own."""
-    return inputs.label if inputs.label and inputs.label != "(label)" else None

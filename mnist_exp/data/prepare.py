@@ -13,7 +13,7 @@ from mnist_exp.data.dataset import Dataset
 from mnist_exp.data.reading import Examples, Reading, check_size
 from mnist_exp.data.splits import Splits
 from mnist_exp.errors import InputError
-from mnist_exp.portable.predictor import Column, Inputs, NumberColumn
+from mnist_exp.portable.predictor import Column, Inputs, NumberColumn, is_taken_as_it_is
 from mnist_exp.spec.sweep import DataSpec
 from mnist_exp.tasks.catalogue import task_of
 
@@ -197,10 +197,7 @@ def _encode(
 
 def _as_they_are(columns: list[Column] | None) -> list[str]:
     """Their names, if all are numbers that become inputs unchanged. Then no fit alters them."""
-    are_plain = all(
-        type(column) is NumberColumn and not (column.flag or column.origin)
-        for column in columns or ()
-    )
+    are_plain = all(map(is_taken_as_it_is, columns or ()))
     return [column.name for column in columns or ()] if are_plain else []
 
 

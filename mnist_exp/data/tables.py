@@ -21,6 +21,7 @@ ID_NAME = re.compile(
     r"(.*_)?(id|uuid|guid|key|no\.?|nr\.?|num|number|index|idx)|id_.*"
     r"|(user|customer|client|patient|passenger|order|item|product|record|sample|case|employee)id"
 )
+UNNAMED_LABEL = "(label)"  # the column for labels that came apart from their frame
 LARGE = 10_000
 FEW_VALUES = 100
 LONGEST_LABEL = 200
@@ -78,10 +79,10 @@ def read_frames(arrays: dict[str, Any], spec: DataSpec) -> Reading:
         x, y = pd.DataFrame(arrays[f"x_{part}"]), np.ravel(np.asarray(arrays.get(f"y_{part}", ())))
         if len(x) != len(y):
             raise InputError(f"data: x_{part} has {len(x):,} rows, but y_{part} has {len(y):,}.")
-        return Table.from_frame(x.assign(**{"(label)": y}), f"data, x_{part}")
+        return Table.from_frame(x.assign(**{UNNAMED_LABEL: y}), f"data, x_{part}")
 
     test = table("test") if "x_test" in arrays else None
-    return read(table("train"), test, replace(spec, label="(label)"))
+    return read(table("train"), test, replace(spec, label=UNNAMED_LABEL))
 
 
 def named(table: Table, name: str, key: str) -> Cells:

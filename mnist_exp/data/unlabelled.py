@@ -11,7 +11,7 @@ from mnist_exp.arrays import Array
 from mnist_exp.data import arrays, idx, pictures, reframing, sources
 from mnist_exp.data.reading import Examples
 from mnist_exp.errors import InputError
-from mnist_exp.portable.predictor import Inputs, NumberColumn
+from mnist_exp.portable.predictor import Inputs, NumberColumn, is_taken_as_it_is
 
 if TYPE_CHECKING:
     from mnist_exp.portable.cells import Table
@@ -126,11 +126,7 @@ def _table(table: "Table", inputs: Inputs, force: bool) -> Batch:
 
 def _rows(array: Array, inputs: Inputs, path: object) -> Array:
     size, image = inputs.size, inputs.image
-    is_plain = all(
-        type(column) is NumberColumn and not (column.flag or column.origin)
-        for column in inputs.columns or ()
-    )
-    if not image and not is_plain:
+    if not image and not all(map(is_taken_as_it_is, inputs.columns or ())):
         raise InputError(
             f"{path}: this model learned from a table. Give it one with those columns."
         )

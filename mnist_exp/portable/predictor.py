@@ -44,6 +44,11 @@ class CategoryColumn(Struct, frozen=True, tag_field="kind", tag="category"):
 Column = NumberColumn | DateColumn | CategoryColumn
 
 
+def is_taken_as_it_is(column: Column) -> bool:
+    """Whether it is a number that becomes one input, unchanged."""
+    return type(column) is NumberColumn and not (column.flag or column.origin)
+
+
 class Framing(Struct, frozen=True):
     """How grey subjects on a plain ground sit in the training images. Lengths are in pixels."""
 

@@ -43,7 +43,6 @@ class Artist:
 
 def _draw(_: object, history: History, saved_model: bytes | None) -> Drawing:
     from mnist_exp.report import page
-    from mnist_exp.search import study
 
-    importance = study.importance(history)
-    return Drawing(page.render(history, saved_model, importance).encode(), importance)
+    html, importance = page.render(history, saved_model)
+    return Drawing(html.encode(), importance)

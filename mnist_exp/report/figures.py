@@ -214,9 +214,8 @@ def rate_map(frame: pd.DataFrame, chance: float, metric: Ranking) -> list[Figure
     if frame.stddev.nunique() < 2 or frame.learning_rate.nunique() < 2:
         return []
     best = frame.score.max() if metric.goal == "maximize" else frame.score.min()
-    reached = (frame.score - chance) / (
-        (best - chance) or 1
-    )  # of the way from guessing to the best
+    # As a share of the way from guessing to the best.
+    reached = (frame.score - chance) / ((best - chance) or 1)
     halfway, nearly = (show_score(chance + share * (best - chance)) for share in (0.5, 0.9))
     slow = MARKS["pruned"] | {"color": BLUE, "ms": 7}
     groups: list[tuple[Any, str, dict[str, Any]]] = [

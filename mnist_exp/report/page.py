@@ -16,6 +16,7 @@ from mnist_exp.exports import configs, tables
 from mnist_exp.portable.predictor import Predictor
 from mnist_exp.report import advice, figures
 from mnist_exp.report.ranking import Ranking
+from mnist_exp.search.importance import param_importance
 from mnist_exp.spec.params import brief
 from mnist_exp.store.history import History, by_last_score
 from mnist_exp.store.records import Links, Run
@@ -29,8 +30,9 @@ TEMPLATE = Path(__file__).with_name("report.html.jinja")
 CLASSES_IN_A_TABLE = 16
 
 
-def render(history: History, saved_model: bytes | None, importance: dict[str, float]) -> str:
-    sweep, result = history.sweep, history.result
+def render(history: History, saved_model: bytes | None) -> tuple[str, dict[str, float]]:
+    """The page, and the params' importance that it shows."""
+    sweep, result, importance = history.sweep, history.result, param_importance(history)
     run = (
         history.model_run()
         if saved_model or result or (sweep.code and sweep.state != "failed")
@@ -53,7 +55,7 @@ def render(history: History, saved_model: bytes | None, importance: dict[str, fl
     places = {trial: place for place, trial in enumerate(ordered)}
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
     environment.filters |= {"brief": brief, "score": show_score, "count": "{:,}".format}
-    return environment.from_string(TEMPLATE.read_text(encoding="utf-8")).render(
+    html = environment.from_string(TEMPLATE.read_text(encoding="utf-8")).render(
         sweep=sweep,
         summary=summary,
         best=summary.best if run else None,
@@ -70,6 +72,7 @@ def render(history: History, saved_model: bytes | None, importance: dict[str, fl
         swept=[name for name in map(tables.column_of, sweep.swept) if name in columns],
         rows=sorted(rows, key=lambda row: places.get(row["trial"], len(places))),
     )
+    return html, importance
 
 
 def _charts(

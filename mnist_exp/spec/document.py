@@ -214,7 +214,7 @@ def without(root: Node, path: Sequence[str]) -> Node:
     return replace(root, value=pairs)
 
 
-class _Dumper(yaml.SafeDumper):
+class _Dumper(yaml.CSafeDumper):
     def represent_tuple(self, items: Sequence[Any]) -> yaml.Node:
         return self.represent_sequence("tag:yaml.org,2002:seq", items, flow_style=True)
 

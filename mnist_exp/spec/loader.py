@@ -33,6 +33,7 @@ from mnist_exp.spec.sweep import (
     Goal,
     Spec,
     Threshold,
+    ask_for_goal,
 )
 
 Source = str | os.PathLike[str] | Mapping[str, Any] | Node
@@ -288,9 +289,7 @@ def _read_metric(node: Node, trainer: str) -> tuple[str, Goal | None]:
         node, goal = fields["name"], GOAL.read(fields["goal"])
     name = node.text("a metric's name")
     if trainer == OBJECTIVE and goal is None:
-        raise node.error(
-            f"which way is better? Write {{name: {name}, goal: minimize}}, or maximize."
-        )
+        raise ask_for_goal(node, name)
     return (name if trainer == OBJECTIVE else name.lower()), goal
 
 

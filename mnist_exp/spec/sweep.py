@@ -23,6 +23,12 @@ DENSE, KERAS, OBJECTIVE = "dense", "keras", "objective"  # the trainers
 CODE_KEYS = {KERAS: "model", OBJECTIVE: "objective"}
 
 
+def ask_for_goal(metric: Node, name: str) -> Exception:
+    return metric.error(
+        f"which way is better? Write {{name: {name}, goal: minimize}}, or maximize."
+    )
+
+
 def badness(goal: Goal, score: float) -> float:
     """A sort key that puts the best score first. It is never shown."""
     return -score if goal == "maximize" else score

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from mnist_exp.store.history import History
 from mnist_exp.store.records import Finalist, Links, test_name
-from mnist_exp.text import plural, show_score
+from mnist_exp.text import out_of, show_score
 
 STATES = ("complete", "pruned", "diverged", "failed", "running", "interrupted")
 LEADERS = 5
@@ -101,8 +101,8 @@ class Summary(Struct, frozen=True):
 
     @property
     def progress(self) -> str:
-        is_within = self.budget is not None and self.done <= self.budget
-        return f"{self.done} of {self.budget} trials" if is_within else plural(self.done, "trial")
+        count = out_of(self.done, self.budget, " of ")
+        return f"{count} {'trial' if count == '1' else 'trials'}"
 
     def as_interrupted(self) -> "Summary":
         stopped = self.trials["interrupted"] + self.trials["running"]

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import takewhile
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from mlflow.entities import Metric, Param, RunTag, ViewType
 from mlflow.exceptions import MlflowException
@@ -70,6 +70,14 @@ class Entry:
         )
 
 
+class Wanted(NamedTuple):
+    """A run as MLflow should show it."""
+
+    sweep: Sweep
+    run: Run
+    standing: Standing | None
+
+
 class Mirror:
     def __init__(self, target: Target, sweep: Sweep) -> None:
         """Find or create the experiment, and learn which of the sweep's runs it has."""
@@ -78,7 +86,6 @@ class Mirror:
         self.experiment_id = self._own_experiment(sweep)
         self.entries: dict[str, Entry] = {}
         self.parent_id: str | None = None
-        self._standings: Mapping[str, Standing] = {}
         ours = f"tags.`{SWEEP_ID}` = '{sweep.uid}'"  # a UUID, never the user's text
         found = pages(self.client.search_runs, [self.experiment_id], ours, ViewType.ALL)
         # A lost reply can leave an empty twin behind; the one with content comes first.
@@ -205,39 +212,40 @@ class Mirror:
         """Returns how many of them, from the first, MLflow now has."""
         if sweep.kind == "sweep":
             self.parent(sweep)
-        self._standings = standings
         deadline, done = time.monotonic() + SENDING_SECONDS, 0
+        wanted = [Wanted(sweep, run, standings.get(run.key)) for run in runs]
         if not self.target.address and sweep.kind == "sweep":
-            self._insert(sweep, [run for run in runs if run.uid not in self.entries], deadline)
+            self._insert([each for each in wanted if each.run.uid not in self.entries], deadline)
         width = SERVER_THREADS if self.target.is_server else 1
         with ThreadPoolExecutor(width) as threads:
-            while done < len(runs) and (
-                time.monotonic() < deadline or self._has(sweep, runs[done])
-            ):
-                group = runs[done : done + width]
-                done += len(list(threads.map(lambda run: self._send_run(sweep, run), group)))
+            while done < len(wanted) and (time.monotonic() < deadline or self._has(wanted[done])):
+                done += len(list(threads.map(self._send_run, wanted[done : done + width])))
         return done
 
-    def _revision(self, sweep: Sweep, run: Run) -> Revision:
-        return Revision.of(sweep, run, self._standings.get(run.key))
+    def _content(self, wanted: Wanted, known: Revision | None) -> Content:
+        return entries.content(*wanted, known, self.experiment_id, self.parent_id)
 
-    def _content(self, sweep: Sweep, run: Run, known: Revision | None) -> Content:
-        standing = self._standings.get(run.key)
-        return entries.content(sweep, run, standing, known, self.experiment_id, self.parent_id)
+    def _has(self, wanted: Wanted) -> bool:
+        entry = self.entries.get(wanted.run.uid)
+        return bool(entry and (entry.is_deleted or entry.revision == Revision.of(*wanted)))
 
-    def _has(self, sweep: Sweep, run: Run) -> bool:
-        entry = self.entries.get(run.uid)
-        return bool(entry and (entry.is_deleted or entry.revision == self._revision(sweep, run)))
-
-    def _insert(self, sweep: Sweep, runs: list[Run], deadline: float) -> None:
+    def _insert(self, runs: list[Wanted], deadline: float) -> None:
         contents, inserted = {}, {}
-        for run in takewhile(lambda _: time.monotonic() < deadline, runs):
-            run_id, content = uuid.uuid4().hex, self._content(sweep, run, None)
-            uri, revision = bulk.artifact_uri(self.location, run_id), self._revision(sweep, run)
+        for wanted in takewhile(lambda _: time.monotonic() < deadline, runs):
+            run_id, run = uuid.uuid4().hex, wanted.run
+            uri = bulk.artifact_uri(self.location, run_id)
+            contents[run_id] = content = self._content(wanted, None)
             _write(embedded.local_path(uri), content.files)
-            contents[run_id] = content
-            facts = run.kind, run.trial, run.seed
-            inserted[run.uid] = Entry(run_id, uri, content.status, revision, False, *facts)
+            inserted[run.uid] = Entry(
+                run_id=run_id,
+                artifact_uri=uri,
+                status=content.status,
+                revision=Revision.of(*wanted),
+                is_deleted=False,
+                kind=run.kind,
+                trial=run.trial,
+                seed=run.seed,
+            )
         bulk.insert(self.target.database, self.experiment_id, self.location, contents)
         self.entries |= inserted
 
@@ -245,15 +253,14 @@ class Mirror:
     def location(self) -> str:
         return str(self.client.get_experiment(self.experiment_id).artifact_location)
 
-    def _send_run(self, sweep: Sweep, run: Run) -> None:
+    def _send_run(self, wanted: Wanted) -> None:
+        sweep, run = wanted.sweep, wanted.run
         entry = self.entries.get(run.uid)
-        if entry is None or not self._has(sweep, run):
+        if entry is None or not self._has(wanted):
             known = entry.revision if entry else None
-            content = self._content(sweep, run, known)
-            entry, tags = (
-                self._create(run.uid, content.name, content.start, content.tags),
-                content.changing_tags,
-            )
+            content = self._content(wanted, known)
+            entry = self._create(run.uid, content.name, content.start, content.tags)
+            tags = content.changing_tags
             if content.files:
                 self.upload(entry.artifact_uri, content.files)
             if known and DESCRIPTION in tags:
@@ -263,7 +270,7 @@ class Mirror:
             if not known and sweep.kind == "train":
                 self._log_data(sweep, entry)
             self.log(entry, content.metrics, tags, content.params)
-            entry.revision = self._revision(sweep, run)
+            entry.revision = Revision.of(*wanted)
         if not entry.is_deleted:
             self.set_status(entry, run.state, run.ended)
 

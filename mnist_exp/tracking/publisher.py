@@ -131,10 +131,11 @@ class Publisher:
 
     def _send_some(self, history: History, is_final: bool) -> bool:
         """One round; returns whether more is waiting."""
-        waiting = self._waiting(history, is_final)
+        standings = history.standings()
+        waiting = self._waiting(history, standings, is_final)
         if waiting or not self._sent:
-            self._send_runs(history, waiting[:RUNS_AT_A_TIME])
-            waiting = self._waiting(history, is_final)
+            self._send_runs(history, standings, waiting[:RUNS_AT_A_TIME])
+            waiting = self._waiting(history, standings, is_final)
         if is_final and waiting:
             return True
         is_sweep = history.sweep.kind == "sweep"
@@ -161,10 +162,11 @@ class Publisher:
         self._call(jobs.send_progress, history.sweep, summarise(history, self.links), curve)
         self._progress = _Sending(time.monotonic(), ended)
 
-    def _waiting(self, history: History, is_final: bool) -> list[Run]:
+    def _waiting(
+        self, history: History, standings: dict[str, Standing], is_final: bool
+    ) -> list[Run]:
         """Runs that changed. Those that MLflow shows as running go first."""
         young = time.time() - YOUNG_SECONDS
-        standings = history.standings()
         changed = [
             run
             for run in history.runs.values()
@@ -183,9 +185,8 @@ class Publisher:
             return list(filter(is_open, changed))
         return sorted(changed, key=is_open, reverse=True)
 
-    def _send_runs(self, history: History, runs: list[Run]) -> None:
+    def _send_runs(self, history: History, standings: dict[str, Standing], runs: list[Run]) -> None:
         began, is_warm = time.monotonic(), bool(self._sent)
-        standings = history.standings()
         news = self._call(jobs.send_runs, history.sweep, runs, standings)
         if is_warm and news.run_ids:
             pace = (time.monotonic() - began) / len(news.run_ids)

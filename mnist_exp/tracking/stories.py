@@ -39,9 +39,8 @@ def order(sweep: Sweep, run: Run, standing: Standing | None) -> str:
     if run.score is None:
         return f"3-{run.trial:06d}"
     bits = struct.unpack(">Q", struct.pack(">d", badness(sweep.goal, run.score)))[0]
-    rising = bits ^ (
-        2**64 - 1 if bits >> 63 else 2**63
-    )  # a float's bits, in the order of its value
+    # With these flipped, a float's bits sort as its value does.
+    rising = bits ^ (2**64 - 1 if bits >> 63 else 2**63)
     return f"{1 if run.outcome else 2}-{rising:020d}"
 
 
