@@ -7,6 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from benchmarks import (
+    accuracy,
     cluster,
     commands,
     coverage,
@@ -28,6 +29,7 @@ from mnist_exp import machine
 OTHERS: dict[str, Callable[[Path], None]] = {
     "record": recording.run,
     "replay": judging.run,
+    "accuracy": accuracy.run,
     "recipes": recipes.run,
     "tables": tables.run,
     "models": own_code.models,

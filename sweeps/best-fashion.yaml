@@ -1,18 +1,25 @@
-# An accurate dense network for Fashion-MNIST, in about ten minutes on two cores.
-# Strong dropout learns slowly and pays late, so no trial is pruned.
+# An accurate dense network for Fashion-MNIST, in half an hour.
+# Strong dropout learns slowly and pays late, so no trial is pruned. The time that confirming would
+# take goes to longer trials, and to training the winner on the validation rows too.
 data: fashion-mnist
-trials: 14
+timeout: 30m
 pruner: none
-confirm: {top: 3, seeds: 2}
+confirm: false
+refit: true
+start_from:
+  - {schedule: constant, learning_rate: 0.001, input_dropout: 0.17, dropout: 0.17, weight_decay: 0.07}
+  - {schedule: cosine, learning_rate: 0.0015, input_dropout: 0.2, dropout: 0.2, weight_decay: 0.08}
 params:
-  hidden_sizes: {choices: [[512, 256], [512, 512], [768, 384]]}
+  hidden_sizes: [1000, 500]
   scaling: root
-  learning_rate: {low: 1e-3, high: 2.5e-3, log: true}
-  schedule: cosine
+  schedule: {choices: [constant, cosine]}
+  learning_rate: {low: 7e-4, high: 2e-3, log: true}
   warmup: 0.02
-  input_dropout: {low: 0.08, high: 0.25}
-  dropout: {low: 0.05, high: 0.3}
-  weight_decay: {low: 0.03, high: 0.15, log: true}
+  input_dropout: {low: 0.12, high: 0.25}
+  dropout: {low: 0.1, high: 0.3}
+  weight_decay: {low: 0.05, high: 0.12, log: true}
+  weight_averaging: 0.93
   label_smoothing: 0.1
   batch_size: 256
-  epochs: 40
+  epochs: 95
+  keep: last

@@ -142,9 +142,18 @@ def test_a_deadline_keeps_room_for_confirming_and_uses_the_rest(tmp_path, monkey
 
 def test_a_deadline_keeps_room_for_the_refit(tmp_path, monkeypatch):
     keys = {"timeout": "4s", "trials": None, "refit": True, "pruner": "none"}
-    sweep = InlineSweep(tmp_path, {"hidden_sizes": [8], "epochs": 150}, workers=1, **keys)
+    sweep = InlineSweep(tmp_path, {"hidden_sizes": [8], "epochs": 15}, workers=1, **keys)
     trial = 2 * sweep.runner.plan(sweep.spec.space.nearest({})).total_seconds
     assert swept_by_the_cost_model(sweep, 5.5 * trial, monkeypatch) == pytest.approx(4 * trial)
+
+
+def test_a_deadline_holds_on_a_machine_that_is_slower_than_expected(tmp_path, monkeypatch):
+    monkeypatch.setattr(deadline, "FIRST_PACE", 0.01)
+    monkeypatch.setattr(deadline, "FIRST_PACE_WEIGHT", 1e-6)
+    keys = {"timeout": "4s", "trials": None, "sampler": "random", "pruner": "none"}
+    sweep = InlineSweep(tmp_path, {"hidden_sizes": [8]}, workers=1, **keys)
+    trial = 2 * sweep.runner.plan(sweep.spec.space.nearest({})).total_seconds
+    assert swept_by_the_cost_model(sweep, 1.5 * trial, monkeypatch) == pytest.approx(trial)
 
 
 def test_damaged_weights_are_trained_again_to_the_same_bits(tmp_path):

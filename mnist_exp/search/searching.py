@@ -74,17 +74,20 @@ class Search:
         return self.confirming.winner()
 
     def _next_trial(self) -> Run | None:
-        if self.left <= 0 or (not self.unfinished and self._would_slow_a_guess()):
+        if self.left <= 0 or (not self.unfinished and self._should_wait()):
             return None
         run = self.unfinished.pop(0) if self.unfinished else self._new_trial()
         self.left -= run is not None
         return run
 
-    def _would_slow_a_guess(self) -> bool:
-        """The first guesses get a worker each: all later draws build on them."""
+    def _should_wait(self) -> bool:
+        """Whether a new trial may have a worker to itself only, and none is free."""
         active = self.runner.active.values()
+        # All later draws build on the first guesses, so nothing may slow them.
         has_guess = any(each.run.config in self.sampler.first_guesses for each in active)
-        return has_guess and len(active) >= self.runner.workers.count()
+        # Until a leg has been timed, nobody knows how many trials the time allows.
+        is_blind = self.deadline is not None and not self.runner.seconds_trained
+        return (has_guess or is_blind) and len(active) >= self.runner.workers.count()
 
     def _new_trial(self) -> Run | None:
         config, protected = self.sampler.draw(self.number, in_a_hurry=self.runner.is_behind())
