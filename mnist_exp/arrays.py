@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
+Tensor = Any  # of TensorFlow or Keras, which only workers import
 Weights = dict[str, Array]  # a network's, by the name of each part
 ALIGNMENT = 64  # TensorFlow reads memory in place only on this boundary
 
@@ -25,6 +26,11 @@ def empty_aligned(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
     memory = np.empty(size + ALIGNMENT, np.uint8)
     start = -memory.ctypes.data % ALIGNMENT
     return memory[start : start + size].view(dtype).reshape(shape)
+
+
+def thinned(array: Array, most: int) -> Array:
+    """At most so many of its rows, evenly spaced."""
+    return array[:: math.ceil(len(array) / most)]
 
 
 def chunks(rows: Array, width: int) -> list[Array]:

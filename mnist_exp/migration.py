@@ -1,4 +1,4 @@
-"""Format 1 as format 2, from plain data to plain data. No other module knows format 1."""
+"""Format 1 in the present one, as plain data. For format 2, the defaults of new fields suffice."""
 
 import hashlib
 import math

@@ -11,6 +11,7 @@ FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 NUMBER = re.compile(r"[+-]?\d*\.?\d+([eE][+-]?\d+)?")
 CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 PASSWORD = re.compile(r"(\w:/{1,2}[^\s:/@]*:)\S*@")
+ABBREVIATIONS = {"rmse": "RMSE", "mae": "MAE", "r2": "R²", "roc auc": "ROC AUC", "f1": "F1"}
 GUESSING = {
     "classification": "always guessing the largest class",
     "regression": "always guessing the mean",
@@ -50,9 +51,7 @@ def show_score(score: float) -> str:
 
 def metric_words(name: str) -> str:
     words = name.removeprefix("val_").replace("_", " ")
-    return {"rmse": "RMSE", "mae": "MAE", "r2": "R²", "roc auc": "ROC AUC", "f1": "F1"}.get(
-        words, words
-    )
+    return ABBREVIATIONS.get(words, words)
 
 
 def out_of(done: int, budget: int | None, joint: str = "/") -> str:

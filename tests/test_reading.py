@@ -200,6 +200,7 @@ def test_too_many_columns_are_refused(read):
     [
         ("\n", "1,2,3", True),
         ("\r\n", "1,2,255", True),
+        ("\n", "1,2,3\n\n", True),
         ("\n", "1,2,007", False),
         ("\n", "1,2,256", False),
         ("\n", "1,,3", False),

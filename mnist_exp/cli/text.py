@@ -54,7 +54,8 @@ def evaluation(found: "Evaluation") -> str:
 def command(words: str, name: str, store: Path | None = None) -> str:
     """As it can be pasted into a shell."""
     where = ["--store", str(store)] if store else []
-    return shlex.join(["mnist-exp", *words.split(), *where, *["--"] * name.startswith("-"), name])
+    end_of_options = ["--"] if name.startswith("-") else []
+    return shlex.join(["mnist-exp", *words.split(), *where, *end_of_options, name])
 
 
 def _progress(summary: Summary) -> list[str]:

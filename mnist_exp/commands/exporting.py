@@ -39,9 +39,14 @@ def gather(folder: SweepFolder, history: History, note: Callable[[str], None]) -
     if sweep.data and MODEL in files:
         # A result carries the inputs that its model learned on, whatever the sweep has met since.
         own = result.predictor if result else None
-        model, calibration = own or run.outcome, run.outcome.calibration
-        facts = own or sweep.data.inputs, calibration, model.decision, model.weights_hash
-        files["inputs.json"] = Predictor.of(*facts, files[MODEL]).to_json()
+        model = own or run.outcome
+        files["inputs.json"] = Predictor.of(
+            own or sweep.data.inputs,
+            run.outcome.calibration,
+            model.decision,
+            model.weights_hash,
+            files[MODEL],
+        ).to_json()
     if result and (predictions := folder.result_file(result, PREDICTIONS)):
         files[PREDICTIONS] = predictions
     if result and result.column_importance:

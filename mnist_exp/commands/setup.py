@@ -99,13 +99,16 @@ def set_up(
     spec = replace(spec, data=prepared.settings, space=space, refit=refit)
     spec = replace(spec, metric=name, goal=goal if own_metric else None)
 
-    facts = notes, warnings, prepared.columns, goal
+    trainer: Trainer
+    most_workers = None
     if model is None:
-        return Setup(spec, data, DenseTrainer(spec, data), *facts)
-    trainer = KerasTrainer(spec, data, model.blueprint, model.findings)
-    if trainer.gpus:
-        notes.append(f"Training on {plural(trainer.gpus, 'GPU')} (`device`).")
-    return Setup(spec, data, trainer, *facts, WORKERS_PER_GPU * trainer.gpus or None)
+        trainer = DenseTrainer(spec, data)
+    else:
+        trainer = KerasTrainer(spec, data, model.blueprint, model.findings)
+        if trainer.gpus:
+            notes.append(f"Training on {plural(trainer.gpus, 'GPU')} (`device`).")
+            most_workers = WORKERS_PER_GPU * trainer.gpus
+    return Setup(spec, data, trainer, notes, warnings, prepared.columns, goal, most_workers)
 
 
 def _read_data(

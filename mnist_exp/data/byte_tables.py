@@ -33,7 +33,9 @@ def read(path: Path, head: bytes, sample: Table, separator: str) -> Table | None
         file.seek(start)
         while block := file.read(BLOCK_BYTES) + file.readline():
             block = block.replace(b"\r\n", b"\n") if b"\r" in block else block
-            rows = _parse(block if block[-1] == NEWLINE else block + b"\n", width, ord(separator))
+            if not file.peek(1):  # a file may end in empty lines, or in no line break at all
+                block = block.rstrip(b"\n") + b"\n"
+            rows = _parse(block, width, ord(separator))
             if rows is None:
                 return None
             by_column[:, count : count + len(rows)] = rows.T

@@ -47,10 +47,11 @@ def count(examples: Examples, notes: list[str]) -> dict[str, int]:
         usual, *others = sorted(spellings, key=lambda name: -spellings[name])
         sizes[usual] = spellings[usual]
         for other in others:
-            is_slip = spellings[other] <= max(1, SLIP_SHARE * spellings[usual])
-            sizes[usual if is_slip else other] = spellings[other] + sizes[usual] * is_slip
-            if is_slip:
+            if spellings[other] <= max(1, SLIP_SHARE * spellings[usual]):
+                sizes[usual] += spellings[other]
                 slips.append(f"`{other}` ({spellings[other]:,}) as `{usual}`")
+            else:
+                sizes[other] = spellings[other]
     if slips:
         notes.append(f"Rare spellings of a label are taken for slips: {', '.join(slips[:10])}.")
 

@@ -1,17 +1,25 @@
 """Data as trainers take it: every example once, and which rows serve for what."""
 
 import hashlib
-import math
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from mnist_exp.arrays import Array, chunks
+from mnist_exp.arrays import Array, chunks, thinned
 from mnist_exp.data.splits import Splits
-from mnist_exp.portable.predictor import Inputs
+from mnist_exp.portable.predictor import Column, Inputs
 from mnist_exp.tasks.catalogue import task_of
 from mnist_exp.tasks.protocol import Task
+
+
+def column_blocks(columns: list[Column] | None, size: int) -> dict[str, slice]:
+    """Where the inputs of each column lie. An array's columns have one each, and no names."""
+    if not columns:
+        return {f"column_{n + 1}": slice(n, n + 1) for n in range(size)}
+    from mnist_exp.portable.encoding import blocks
+
+    return dict(zip((column.name for column in columns), blocks(columns), strict=True))
 
 
 @dataclass(frozen=True)
@@ -47,18 +55,13 @@ class Dataset:
     @cached_property
     def numbers(self) -> tuple[int, ...]:
         """The places in `varying_x` of the inputs that have more than two values."""
-        rows = self.splits.train
-        sample = np.sort(self.varying_x(rows[:: math.ceil(len(rows) / 2000)]), axis=0)
+        sample = np.sort(self.varying_x(thinned(self.splits.train, 2000)), axis=0)
         return tuple(np.flatnonzero((np.diff(sample, axis=0) != 0).sum(0) > 1).tolist())
 
     def inputs_by_column(self) -> dict[str, Array]:
         """For each column of a table or an array, its inputs."""
-        if not self.inputs.columns:
-            return {f"column_{n + 1}": np.array([n]) for n in range(self.inputs.size)}
-        from mnist_exp.portable.encoding import blocks
-
-        pairs = zip(self.inputs.columns, blocks(self.inputs.columns), strict=True)
-        return {column.name: np.arange(block.start, block.stop) for column, block in pairs}
+        blocks = column_blocks(self.inputs.columns, self.inputs.size)
+        return {name: np.arange(block.start, block.stop) for name, block in blocks.items()}
 
     @cached_property
     def digest(self) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mnist_exp.arrays import Array
+from mnist_exp.arrays import Array, thinned
 from mnist_exp.data.reading import Examples, Reading, check_size
 from mnist_exp.data.tables import name_key
 from mnist_exp.errors import InputError
@@ -132,7 +132,7 @@ def _is_code(cells: Cells) -> bool:
 def _fit_bytes(cells: Cells, rows: Array) -> Fitted:
     """It has no gaps, and may be one of very many pixels."""
     pixels = np.take(cells.values.to_numpy(), rows)
-    counts = np.bincount(pixels[:: -(-len(rows) // ROWS_FOR_MEDIAN)])
+    counts = np.bincount(thinned(pixels, ROWS_FOR_MEDIAN))
     median = float(np.searchsorted(counts.cumsum(), counts.sum() / 2))
     seen = 0.0, float(pixels.min()), float(pixels.max())
     return NumberColumn(cells.name, 0.0, median, False, [], *seen, "point", False, True), "number"

@@ -4,14 +4,14 @@ import math
 
 import numpy as np
 
-from mnist_exp.arrays import Array
+from mnist_exp.arrays import Array, thinned
 
 SHORTEST_SIDE = 8
 
 
 def _has_one_scale(x: Array) -> bool:
     """Pixels share a scale. Steps of a series by sensors, say, do not, or are few on one side."""
-    ranges = np.ptp(x[:: -(-len(x) // 1000)], axis=0)
+    ranges = np.ptp(thinned(x, 1000), axis=0)
     lines = ranges.max(0), ranges.max(1)
     is_even = all(each.max() <= 3 * np.quantile(each, 0.25) for each in lines)
     return is_even and min(x.shape[1:]) >= SHORTEST_SIDE

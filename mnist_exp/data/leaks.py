@@ -29,9 +29,8 @@ def is_the_label(values: Array, y: Array, is_quantity: bool) -> bool:
     if is_quantity:
         return abs(np.corrcoef(values, y)[0, 1]) > LINEAR
     classes, first, inverse = np.unique(y, return_index=True, return_inverse=True)
-    return bool((values == values[first][inverse]).all()) and len(set(values[first])) == len(
-        classes
-    )
+    of_class = values[first]
+    return bool((values == of_class[inverse]).all()) and len(set(of_class)) == len(classes)
 
 
 def nearly_gives(values: Array, y: Array, is_quantity: bool) -> bool:

@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 from msgspec import structs
 
-from mnist_exp.arrays import Array, chunks
+from mnist_exp.arrays import Array, chunks, thinned
 from mnist_exp.data import copies, framing, images, labels, layout, leaks, sources, ties
 from mnist_exp.data.arrays import Arrays
-from mnist_exp.data.dataset import Dataset
+from mnist_exp.data.dataset import Dataset, column_blocks
 from mnist_exp.data.reading import Examples, Reading, check_size
 from mnist_exp.data.splits import Splits
 from mnist_exp.errors import InputError
@@ -49,11 +49,7 @@ class _Encoded:
         return self.x.reshape(len(self.x), -1)
 
     def by_column(self) -> dict[str, slice]:
-        if self.columns is None:
-            return {f"column_{n + 1}": slice(n, n + 1) for n in range(self.flat.shape[1])}
-        from mnist_exp.portable.encoding import blocks
-
-        return dict(zip((each.name for each in self.columns), blocks(self.columns), strict=True))
+        return column_blocks(self.columns, self.flat.shape[1])
 
     def image_shape(self, others: list[Array]) -> list[int] | None:
         is_plain = all(type(column) is NumberColumn for column in self.columns or ())
@@ -282,7 +278,7 @@ def _with_what_training_sees(inputs: Inputs, x: Array, rows: Array, origin: str)
     lows, highs = np.min(least, 0), np.max(greatest, 0)
     if (lows == highs).all():
         raise InputError(f"{origin}: no input varies, so there is nothing to learn from.")
-    is_8bit, sample = x.dtype == np.uint8, rows[:: math.ceil(len(rows) / FRAMED_IMAGES)]
+    is_8bit, sample = x.dtype == np.uint8, thinned(rows, FRAMED_IMAGES)
     return structs.replace(
         inputs,
         framing=framing.measure(x[sample]) if inputs.image and is_8bit else None,

@@ -151,16 +151,15 @@ def _from_grid(grid: list[Any], rows: Any, origin: str, as_text: bool = False) -
     names = first if has_header else [f"column_{n}" for n in range(1, len(kept) + 1)]
     names = [name or f"Unnamed: {index}" for index, name in enumerate(names)]
     second = [column[body[0]].as_py().strip() for column in kept]
-    has_second = has_header and _is_second_header(
-        second, (c.take(body[1:SAMPLE_ROWS]) for c in kept)
-    )
-    notes = [f"Row {rows[body[0]]} (`{second[0]}`, ...) is taken for a second header."] * has_second
-    body = body[1:] if has_second else body
+    below = (column.take(body[1:SAMPLE_ROWS]) for column in kept)
+    notes, aliases = [], {}
+    if has_header and _is_second_header(second, below):
+        notes.append(f"Row {rows[body[0]]} (`{second[0]}`, ...) is taken for a second header.")
+        body, aliases = body[1:], dict(zip(second, names, strict=True))
     is_whole = body[-1] - body[0] + 1 == len(body)
     parts = (c.slice(body[0], len(body)) if is_whole else c.take(body) for c in kept)
     columns = [_cells(name, part, as_text) for name, part in zip(names, parts, strict=True)]
-    table = Table(origin, columns, rows[body], has_header, notes=notes)
-    table.aliases = dict(zip(second, names, strict=True)) if has_second else {}
+    table = Table(origin, columns, rows[body], has_header, notes=notes, aliases=aliases)
     table.check_names()
     return table
 
@@ -179,9 +178,8 @@ def _is_header(first: list[str], below: Iterator[Any]) -> bool:
     top = Cells("", pd.Series(first, dtype="str"))
     is_data = (top.is_number | top.is_date | top.is_gap)[top.codes]
     if is_data.all():  # pandas numbers the columns of a frame that has no names
-        return len(first) > 2 and [n for n in first if n] == list(
-            map(str, range(sum(map(bool, first))))
-        )
+        names = [name for name in first if name]
+        return len(first) > 2 and names == [str(number) for number in range(len(names))]
     return any(
         not plain and text not in {value.strip() for value in column.to_pylist()}
         for text, plain, column in zip(first, is_data, below, strict=True)

@@ -122,9 +122,9 @@ def _scatter(axes: Any, frame: pd.DataFrame, x: Any, metric: Ranking) -> None:
 def progress(
     history: History, frame: pd.DataFrame, winner: Run | None, metric: Ranking
 ) -> list[Figure]:
-    is_sweep = history.sweep.kind == "sweep"
-    panels = [_panel(3.2, _key(frame)) for _ in range(is_sweep)] + [_panel(3.2, [])]
-    if is_sweep:
+    panels = [_panel(3.2, [])]
+    if history.sweep.kind == "sweep":
+        panels.insert(0, _panel(3.2, _key(frame)))
         # Training time, not the clock: a sweep may have been paused for days.
         ordered = frame.sort_values(ENDED)
         spent = ordered.seconds.cumsum()

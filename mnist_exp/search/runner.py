@@ -15,7 +15,7 @@ from mnist_exp.errors import Error, WorkerLost
 from mnist_exp.spec.params import Config
 from mnist_exp.store.files import write_atomically
 from mnist_exp.store.recorder import Recorder
-from mnist_exp.store.records import LOST, LegTiming, Run, RunKind
+from mnist_exp.store.records import WORKER_DIED, LegTiming, Run, RunKind
 from mnist_exp.trainers.plan import Plan
 from mnist_exp.trainers.protocol import Leg, Trainer
 from mnist_exp.trainers.reports import LONGEST_LOG, LegReport
@@ -128,7 +128,7 @@ class Runner:
             if active.deaths < ATTEMPTS:
                 self._send(active)
                 return None
-            return self._end(active, state="failed", reason=LOST)
+            return self._end(active, state="failed", reason=WORKER_DIED)
         except MemoryError:
             return self._end(active, state="failed", reason="it ran out of memory")
 
@@ -196,7 +196,7 @@ class Runner:
             return result_of(self.workers, submit)
         except WorkerLost:
             raise Error(
-                f"The winner could not be finished: {LOST}. Free some and run this again."
+                f"The winner could not be finished: {WORKER_DIED}. Free some and run this again."
             ) from None
 
     def _save_model(self, run: Run, state: Handle) -> bytes:

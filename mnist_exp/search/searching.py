@@ -77,7 +77,8 @@ class Search:
         if self.left <= 0 or (not self.unfinished and self._should_wait()):
             return None
         run = self.unfinished.pop(0) if self.unfinished else self._new_trial()
-        self.left -= run is not None
+        if run:
+            self.left -= 1
         return run
 
     def _should_wait(self) -> bool:
@@ -98,7 +99,8 @@ class Search:
             cheaper = map(self._trial_of, self.sampler.others(self.number) if is_free else ())
             found = next(filter(self._has_time_for, cheaper), None)
             if found is None:
-                self.left *= self._count_active_trials() > 0  # pruning may yet free some time
+                if not self._count_active_trials():  # else pruning may yet free some time
+                    self.left = 0
                 return None
             run, protected = found, False
         self.sampler.take(run.config)
@@ -163,7 +165,7 @@ class Search:
             # Meanwhile an idle worker may start on the leader, who is seldom put out of the final.
             is_idle = len(self.runner.active) < self.runner.workers.count()
             has_place = self.spec.confirm.top > unfinished
-            trials = trials[: is_idle and has_place]
+            trials = trials[:1] if is_idle and has_place else []
             run_seeds = run_seeds[:1] if self.spec.confirm.is_adaptive else run_seeds
         wanted = []
         for trial, seed in itertools.product(trials, run_seeds):

@@ -12,7 +12,8 @@ from mnist_exp.tasks.errors import Errors
 from mnist_exp.trainers.reports import Outcome, Point
 
 FORMAT = 3
-LOST = "its worker died 3 times, most likely for lack of memory"
+# Stored runs hold this reason, and `is_unsound` knows them by it, so its words must not change.
+WORKER_DIED = "its worker died 3 times, most likely for lack of memory"
 RunKind = Literal["trial", "confirm", "train"]
 RunState = Literal["running", "interrupted", "complete", "pruned", "diverged", "failed"]
 SweepState = Literal["running", "interrupted", "complete", "failed"]
@@ -72,7 +73,7 @@ class Run(Struct, frozen=True):
     @property
     def is_unsound(self) -> bool:
         """Whether its config is to blame for its having no score, and not the machine."""
-        return self.state == "diverged" or (self.state == "failed" and self.reason != LOST)
+        return self.state == "diverged" or (self.state == "failed" and self.reason != WORKER_DIED)
 
     @property
     def score(self) -> float | None:

@@ -1,10 +1,8 @@
 """Where a classifier goes wrong on the test set."""
 
-import math
-
 import numpy as np
 
-from mnist_exp.arrays import Array
+from mnist_exp.arrays import Array, thinned
 from mnist_exp.tasks.errors import Confusion, Curve, Mistake
 from mnist_exp.tasks.metrics import Predicted, precision_recall
 
@@ -30,8 +28,7 @@ def confusion(predicted: Predicted, y: Array, pictures: Array | None) -> Confusi
         return Confusion(counts.tolist(), mistakes, _reliability(confidence, guesses == y))
     scores, is_positive = predicted.values[:, predicted.positive], y == predicted.positive
     _, precision, recall = precision_recall(scores, is_positive)
-    step = math.ceil(len(recall) / CURVE_POINTS)
-    curve = Curve(recall[::step].tolist(), precision[::step].tolist())
+    curve = Curve(thinned(recall, CURVE_POINTS).tolist(), thinned(precision, CURVE_POINTS).tolist())
     return Confusion(counts.tolist(), mistakes, _reliability(scores, is_positive), curve)
 
 

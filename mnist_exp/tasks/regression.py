@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
-from mnist_exp.arrays import Array
+from mnist_exp.arrays import Array, thinned
 from mnist_exp.portable.predictor import Calibration, Decision, LogScale, TargetScale
 from mnist_exp.spec.params import Config
 from mnist_exp.tasks.errors import Residuals
@@ -96,8 +96,8 @@ class Regression:
         return model.predict(x.astype(np.float64))[:, None]
 
     def errors(self, predicted: Predicted, y: Array, pictures: Array | None) -> Residuals:
-        step = math.ceil(len(y) / POINTS_SHOWN)
-        return Residuals(y[::step].tolist(), predicted.labels[::step].tolist())
+        true, found = thinned(y, POINTS_SHOWN), thinned(predicted.labels, POINTS_SHOWN)
+        return Residuals(true.tolist(), found.tolist())
 
 
 def _skewness(values: Array) -> float:

@@ -50,8 +50,15 @@ class Revision(msgspec.Struct, frozen=True, omit_defaults=True):
 
     @classmethod
     def of(cls, sweep: Sweep, run: Run, standing: Standing | None) -> "Revision":
-        facts = bool(run.reason), bool(run.test), run.trial in sweep.unfit
-        return cls(len(run.curve), run.state, *facts, True, standing)
+        return cls(
+            points=len(run.curve),
+            state=run.state,
+            has_reason=bool(run.reason),
+            is_tested=bool(run.test),
+            is_unfit=run.trial in sweep.unfit,
+            has_story=True,
+            standing=standing,
+        )
 
     @classmethod
     def from_tag(cls, tag: str | None) -> "Revision | None":

@@ -1,14 +1,12 @@
 """How inputs are scaled: fitted once on the training rows, applied in TensorFlow and in Keras."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from mnist_exp.arrays import Array, chunks
+from mnist_exp.arrays import Array, Tensor, chunks, thinned
 from mnist_exp.portable.predictor import Inputs
 from mnist_exp.spec.sweep import Spec
-
-Tensor = Any
 
 SOFT_LIMIT = 3.0  # that `robust` inputs approach, as in RealMLP (Holzmüller et al., 2024)
 HARD_LIMIT = 1e6  # keeps their squares finite
@@ -70,11 +68,12 @@ def fit(kind: str, x: Array, rows: Array, varying: Array, is_image: bool) -> Sca
 
 def _robust(x: Array, rows: Array, varying: Array) -> Scaling:
     """By median and quartiles, or by the range where the quartiles coincide."""
-    step = -(-len(rows) // ROWS_FOR_QUARTILES)
     offsets, spreads = [], []
     for columns in chunks(np.flatnonzero(varying), len(rows)):
         values = x[np.ix_(rows, columns)].astype(np.float32)
-        low, median, high = np.quantile(values[::step], (0.25, 0.5, 0.75), axis=0)
+        low, median, high = np.quantile(
+            thinned(values, ROWS_FOR_QUARTILES), (0.25, 0.5, 0.75), axis=0
+        )
         offsets.append(median)
         spreads.append(np.where(high > low, high - low, np.ptp(values, axis=0) / 2))
     return Scaling(

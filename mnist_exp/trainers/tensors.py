@@ -5,9 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from mnist_exp.arrays import Array, aligned
-
-Tensor = Any
+from mnist_exp.arrays import Array, Tensor, aligned
 
 # Looking for rewrites doubles a trace's cost, and finds none that makes a step faster.
 tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": True})

@@ -25,8 +25,10 @@ class DenseData:
         self.validation_rows = [data.splits.validation_rows(fold) for fold in folds]
         self.varying = data.varying
         self.kinds = InputKinds.of(data)
-        facts = data.flat, data.splits.train, data.varying, data.inputs.image is not None
-        self.scalings = {kind: scaling.fit(kind, *facts) for kind in scalings}
+        train, is_image = data.splits.train, data.inputs.image is not None
+        self.scalings = {
+            kind: scaling.fit(kind, data.flat, train, data.varying, is_image) for kind in scalings
+        }
 
     @property
     def x(self) -> Array:

@@ -2,18 +2,17 @@
 
 import math
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from mnist_exp.arrays import Array
+from mnist_exp.arrays import Array, Tensor
 from mnist_exp.portable.predictor import CategoryColumn
 from mnist_exp.spec.params import Config
 
 if TYPE_CHECKING:
     from mnist_exp.data.dataset import Dataset
 
-Tensor = Any
 Span = tuple[int, int]  # a start and a stop
 
 COSINES = 16

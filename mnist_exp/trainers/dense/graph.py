@@ -10,18 +10,30 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from mnist_exp.arrays import Array
+from mnist_exp.arrays import Array, Tensor
 from mnist_exp.spec.params import Config
 from mnist_exp.trainers import scaling
-from mnist_exp.trainers.dense.kernels import LOSSES, OPTIMIZERS, Tensor, ops
+from mnist_exp.trainers.dense.kernels import LOSSES, OPTIMIZERS, ops
 from mnist_exp.trainers.dense.network import EPSILON, SCALE, SCALE_SPEED, Dense, Network
 from mnist_exp.trainers.dense.randomness import FIRST_HIDDEN, INPUT_MASK, INPUT_NOISE
 from mnist_exp.trainers.tensors import Traces
 
+# The params that a graph leaves out where they are 0.
+SWITCHES = (
+    "dropout",
+    "input_dropout",
+    "input_noise",
+    "hidden_noise",
+    "weight_decay",
+    "max_norm",
+    "sparsity",
+)
 CARRY_OVER = 0.9  # the share of a layer's mean and variance that outlasts an update
 
 
 class Structure(NamedTuple):
+    """All of a config that shapes the graph."""
+
     network: Network
     outputs: int
     scaling: str
@@ -37,9 +49,14 @@ class Structure(NamedTuple):
 
     @classmethod
     def of(cls, config: Config, outputs: int, network: Network) -> "Structure":
-        words = config["scaling"], config["loss"], config["optimizer"]
-        switches = (bool(config.get(name)) for name in cls._fields[5:])
-        return cls(network, outputs, *words, *switches)
+        return cls(
+            network=network,
+            outputs=outputs,
+            scaling=config["scaling"],
+            loss=config["loss"],
+            optimizer=config["optimizer"],
+            **{name: bool(config.get(name)) for name in SWITCHES},
+        )
 
     def slots(self, part: str) -> dict[str, float]:
         """The names and first values of the arrays that the optimizer keeps for a part."""

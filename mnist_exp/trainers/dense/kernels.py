@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import tensorflow as tf
 
+from mnist_exp.arrays import Tensor
 from mnist_exp.trainers.schedule import ADAM_BETAS
 
 ops = tf.raw_ops
-Tensor = Any
 # (outputs, targets) -> each example's loss (batch,), and its gradient (batch, outputs)
 Loss = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
 

@@ -7,16 +7,14 @@ Several networks of one shape can be stacked: every array then has one more axis
 import math
 from collections.abc import Mapping
 from itertools import pairwise
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from mnist_exp import seeds
-from mnist_exp.arrays import Array, Weights
+from mnist_exp.arrays import Array, Tensor, Weights
 from mnist_exp.spec.params import Config
 from mnist_exp.trainers.dense.embeddings import InputKinds, Lookup, Periodic
-
-Tensor = Any
 
 SCALE = "input/scale"  # (inputs, 1)
 SCALE_SPEED = 6.0  # its weights are kept at this fraction, so that they learn so much faster

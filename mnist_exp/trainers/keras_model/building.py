@@ -9,13 +9,12 @@ import keras
 import numpy as np
 from keras import ops
 
-from mnist_exp.arrays import Array
+from mnist_exp.arrays import Array, Tensor
 from mnist_exp.portable import own_code
 from mnist_exp.spec.params import Config, as_plain
 from mnist_exp.trainers.faults import Misuse
 from mnist_exp.trainers.keras_model.blueprint import Blueprint, WatchedParams
 
-Tensor = Any
 TINY = 1e-30  # keeps the logarithm of a probability finite
 
 

@@ -8,10 +8,10 @@ import keras
 import numpy as np
 from keras import ops
 
-from mnist_exp.arrays import Array
+from mnist_exp.arrays import Array, Tensor
 from mnist_exp.portable.predictor import TargetScale
 from mnist_exp.spec.params import Config
-from mnist_exp.trainers.keras_model.building import Built, Tensor
+from mnist_exp.trainers.keras_model.building import Built
 from mnist_exp.trainers.keras_model.data import KerasData
 from mnist_exp.trainers.keras_model.loops import BatchLoop
 

@@ -6,8 +6,8 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from mnist_exp.arrays import Array
-from mnist_exp.trainers.keras_model.building import Built, Tensor
+from mnist_exp.arrays import Array, Tensor
+from mnist_exp.trainers.keras_model.building import Built
 from mnist_exp.trainers.keras_model.loops import BatchLoop, Examples
 from mnist_exp.trainers.tensors import Traces, share
 

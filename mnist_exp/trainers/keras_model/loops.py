@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 from keras import ops
 
-from mnist_exp.arrays import Array
-from mnist_exp.trainers.keras_model.building import Built, Tensor
+from mnist_exp.arrays import Array, Tensor
+from mnist_exp.trainers.keras_model.building import Built
 
 
 class Examples(NamedTuple):

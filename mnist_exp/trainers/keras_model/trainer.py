@@ -121,8 +121,9 @@ class KerasTrainer:
 
     def run_leg(self, leg: Leg, state: RunState | None) -> tuple[LegReport, RunState | None]:
         data, began = self.data, time.perf_counter()
-        facts = data.y, data.splits, data.units, self.own
-        validation = Validation(data.task, self.metric, leg.config, *facts)
+        validation = Validation(
+            data.task, self.metric, leg.config, data.y, data.splits, data.units, self.own
+        )
         try:
             with self._device():
                 learner = self._learner(leg.config, leg.seed, data.training_rows)
