@@ -130,3 +130,11 @@ def test_the_team_server_wants_a_login(project, tmp_path, monkeypatch):
         # The experiment of that name is the writer's, which others may only read.
         trained = project.json("train", "out/best.yaml", "--name", "sweep", env=login("reader"))
         assert trained["runs"][0]["run_id"]
+
+        # Logins are cached, but not past a change of password.
+        api, old = f"{address}/api/2.0/mlflow", ("reader", "password-of-reader")
+        search = f"{api}/experiments/search?max_results=1"
+        assert requests.get(search, auth=old).status_code == 200
+        new = {"username": "reader", "password": "another-password"}
+        requests.patch(f"{api}/users/update-password", json=new, auth=admin).raise_for_status()
+        assert requests.get(search, auth=old).status_code == 401

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from mnist_exp.store.folders import Store
 from mnist_exp.store.recorder import Recorder
-from mnist_exp.tracking.mirror import Mirror
+from mnist_exp.tracking.mirror import Mirror, Wanted
 from mnist_exp.tracking.publisher import Publisher
 from mnist_exp.tracking.target import Target
 from tests.records import history_of, load, run_of
@@ -76,7 +76,7 @@ def test_runs_that_go_in_together_are_what_mlflows_client_would_write(tmp_path):
         while is_direct and mirror.send_runs(sweep, runs, {}) < len(runs):
             pass
         for run in runs:
-            mirror._send_run(sweep, run)
+            mirror._send_run(Wanted(sweep, run, None))
         with closing(sqlite3.connect(tmp_path / store / "mlflow.db")) as database:
             text = "\n".join(line for line in database.iterdump() if re.match(RUN_ROWS, line))
         for uid, entry in mirror.entries.items():

@@ -65,7 +65,7 @@ def test_the_report_can_be_read_on_a_phone(digits, tmp_path):
     data = replace(history.sweep.data, inputs=replace(history.sweep.data.inputs, classes=names))
     history.sweep = replace(history.sweep, data=data)
     with browser_page(390) as page:
-        page.set_content(report.render(history, None, {}))
+        page.set_content(report.render(history, None)[0])
         assert page.evaluate("document.documentElement.scrollWidth") <= 390
         scales = page.eval_on_selector_all(
             ".chart", "all => all.map(c => c.width / c.naturalWidth)"
