@@ -30,6 +30,7 @@ def fit(reading: Reading, rows: Array, spec: DataSpec) -> dict[str, Fitted]:
     table = reading.train.x
     assert isinstance(table, Table)
     types = {cells.name: kind for n, kind in (spec.types or {}).items() if (cells := table.find(n))}
+    rows = rows.astype(np.intp)  # else NumPy converts them again for each column
     missing = None
     if spec.missing is not None:
         missing = Cells("", pd.Series(spec.missing, dtype="str")).words.tolist()
