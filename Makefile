@@ -2,12 +2,15 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: sweep test test-fast lint benchmark
+.PHONY: sweep test test-all test-fast lint benchmark
 
 sweep: $(VENV)/.installed
 	$(BIN)/mnist-exp sweep quickstart
 
 test: $(VENV)/.installed-test
+	$(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal -m "not extra" $(ARGS)
+
+test-all: $(VENV)/.installed-test
 	$(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal $(ARGS)
 
 test-fast: $(VENV)/.installed-test

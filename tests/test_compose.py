@@ -79,6 +79,7 @@ def test_the_image_is_built_once_and_runs_as_a_plain_user():
     assert {service["user"] for service in ours.values()} == {"1000:1000"}
 
 
+@pytest.mark.extra
 def test_a_sweep_logs_to_the_composed_server(project, tmp_path):
     services = compose()
     with running(services, tmp_path) as address:

@@ -125,6 +125,7 @@ def test_a_paused_worker_is_named(project, cluster):
     wait_for(lambda: "paused for lack of memory" in process.err(), seconds=60)
 
 
+@pytest.mark.extra
 def test_ctrl_c_and_a_lost_scheduler_leave_a_sweep_that_goes_on(project, cluster):
     project.write({"epochs": 200}, trials=500)
     cluster.add_worker()

@@ -25,6 +25,7 @@ def essence(records):
     return [(r["trial"], r["params"], r["state"], r["outcome"], r["rungs"]) for r in records]
 
 
+@pytest.mark.extra
 def test_an_uninterrupted_sweep_repeats(project, tmp_path):
     twin = Project(tmp_path / "twin")
     for each in (project, twin):
@@ -38,7 +39,9 @@ def test_an_uninterrupted_sweep_repeats(project, tmp_path):
     assert first | {"run_id": ""} == second | {"run_id": ""}
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize(
+    "number", [signal.SIGINT, pytest.param(signal.SIGTERM, marks=pytest.mark.extra)]
+)
 def test_a_signal_stops_the_sweep_cleanly(project, number):
     project.write({"epochs": 300}, trials=500)
     process = project.start("sweep", "sweep.yaml", "--workers", 2)
@@ -187,6 +190,7 @@ def test_edits_go_on_and_changed_data_is_refused(project):
     assert project.json("status", "sweep")["state"] == "complete"
 
 
+@pytest.mark.extra
 def test_odd_names_share_a_new_store_which_can_then_be_moved(project, tmp_path):
     names = ["../../up 'and' \"out\"", "<b>é/[red]100%</b>"]
     started = [

@@ -195,6 +195,7 @@ def test_the_dense_network_for_a_gpu_learns():
     assert report.outcome.score > 0.7 and report.size == 13 * 16 + 17 * 3
 
 
+@pytest.mark.extra
 def test_the_pinball_example_from_sweep_to_predictions(project):
     options = "--trials", 3, "--set", "confirm={top: 1, seeds: 2}", "--set", "params.width=24"
     best = project.json("sweep", "pinball-loss", *options)["best"]

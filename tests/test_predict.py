@@ -87,6 +87,7 @@ def test_what_cannot_be_labelled_is_refused_with_the_cause(digits, tmp_path, mni
             unlabelled.read([tmp_path / name], inputs)
 
 
+@pytest.mark.extra
 def test_a_table_from_init_to_predict_and_the_mlflow_model(project):
     frame = customers(900)
     frame = frame.drop(frame.index[frame.churn == "yes"][90:])

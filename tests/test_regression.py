@@ -24,6 +24,7 @@ def houses(count=1200, seed=0):
     return pd.DataFrame(columns | {"price": np.exp(logs).round()})
 
 
+@pytest.mark.extra
 def test_skewed_prices_from_init_to_every_way_of_predicting(project):
     houses().to_csv(project.path / "houses.csv", index=False)
     new = houses(300, seed=1)

@@ -176,6 +176,7 @@ def test_bad_input_exits_2_before_anything_is_stored(project):
     assert not project.store.exists()
 
 
+@pytest.mark.extra
 def test_a_recipe_lands_in_its_range(project):
     assert 0.912 < project.json("train", "softmax", "--seeds", 2)["test_accuracy"] < 0.922
 

@@ -7,6 +7,7 @@ import urllib.request
 from contextlib import contextmanager
 
 import psutil
+import pytest
 from msgspec.structs import replace
 from playwright.sync_api import expect, sync_playwright
 
@@ -76,6 +77,7 @@ def test_the_report_can_be_read_on_a_phone(digits, tmp_path):
         expect(page.get_by_text(re.compile(r"index \d+")).first).to_be_visible()
 
 
+@pytest.mark.extra
 def test_a_server_tells_the_same_story(digits, project, server):
     shutil.copytree(digits.path, project.path, dirs_exist_ok=True)
     swept = project.run("sweep", "sweep.yaml", "--tracking-uri", server)
