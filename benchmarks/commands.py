@@ -42,15 +42,13 @@ def _write_table(folder: Path, rows: int) -> None:
 
 
 def run(scratch: Path) -> None:
-    port = measure.free_port()
     commands = {f"`{each}`": [str(BIN / "mnist-exp"), *each.split()] for each in COMMANDS}
     commands |= {
         f"`{c}`": [sys.executable, "-c", f"import mnist_exp; mnist_exp.{c}"] for c in CALLS
     }
-    settings = [("small", ""), ("large", ""), ("small", f"http://127.0.0.1:{port}")]
     seconds: dict[str, list[float]] = {name: [] for name in commands}
-    server = [str(BIN / "mlflow"), "server", "--port", str(port), "--workers", "1"]
-    with measure.background(server, scratch, port):
+    with measure.mlflow_server(scratch) as server:
+        settings = [("small", ""), ("large", ""), ("small", server)]
         for index, (size, uri) in enumerate(settings):
             (folder := scratch / str(index)).mkdir()
             _write_table(folder, ROWS[size])

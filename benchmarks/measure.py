@@ -29,6 +29,18 @@ class Timing:
     all_processes: int  # peak, with shared pages counted once
 
 
+@dataclass(frozen=True)
+class Memory:
+    largest_process: int
+    all_processes: int
+
+
+def _memory(process: psutil.Popen) -> Memory:
+    found = [each.memory_full_info() for each in (process, *process.children(True))]
+    total = sum(getattr(size, "pss", size.rss) for size in found)
+    return Memory(max(size.rss for size in found), total)
+
+
 def start(command: Command, folder: Path) -> psutil.Popen:
     with (folder / "output.txt").open("a") as log:
         arguments = list(map(str, command))
@@ -48,9 +60,9 @@ def timed(command: Command, folder: Path, until: Callable[[], bool] = bool) -> T
             code = 0
             break
         with suppress(psutil.Error):
-            sizes = [each.memory_full_info() for each in (process, *process.children(True))]
-            largest = max(largest, *(size.rss for size in sizes))
-            total = max(total, sum(getattr(size, "pss", size.rss) for size in sizes))
+            now = _memory(process)
+            largest = max(largest, now.largest_process)
+            total = max(total, now.all_processes)
     if code:
         raise SystemExit(f"{command} failed:\n{(folder / 'output.txt').read_text()[-3000:]}")
     return Timing(started, time.time() - started, largest, total)
@@ -60,8 +72,7 @@ def sizes(process: psutil.Popen) -> Iterator[int]:
     """Each second until it ends, the bytes of all its processes."""
     while process.poll() is None:
         with suppress(psutil.Error):
-            found = [each.memory_full_info() for each in (process, *process.children(True))]
-            yield sum(getattr(size, "pss", size.rss) for size in found)
+            yield _memory(process).all_processes
         time.sleep(1)
 
 
@@ -77,6 +88,15 @@ def background(command: Command, folder: Path, port: int | None = None) -> Itera
         yield
     finally:
         _kill(process)
+
+
+@contextmanager
+def mlflow_server(folder: Path) -> Iterator[str]:
+    """Gives its tracking URI."""
+    port = free_port()
+    command = [str(BIN / "mlflow"), "server", "--port", str(port), "--workers", "1"]
+    with background(command, folder, port):
+        yield f"http://127.0.0.1:{port}"
 
 
 def _kill(process: psutil.Popen) -> None:

@@ -2,9 +2,7 @@
 
 import random
 import time
-from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import psutil
@@ -79,12 +77,7 @@ def long_sweep(scratch: Path, trials: int = 2000) -> None:
     folder = scratch / "long"
     _prepare(folder, trials)
     began, process = time.time(), measure.start(COMMAND, folder)
-    samples: list[Any] = []
-    while process.poll() is None:
-        with suppress(psutil.Error):
-            family = (process, *process.children(True))
-            samples.append((time.time(), sum(each.memory_full_info().pss for each in family)))
-        time.sleep(1)
+    samples = [(time.time(), size) for size in measure.sizes(process)]
     assert process.returncode == 0
     finished = time.time()
     print(f"In {finished - began:.0f} s, {_audit(folder, trials)}")

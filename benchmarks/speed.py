@@ -3,7 +3,7 @@
 import statistics
 import sys
 import timeit
-from contextlib import ExitStack
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -98,13 +98,7 @@ def compare(name: str, scratch: Path, seeds: int | None, tools: list[str] | None
     work = WORKLOADS[name]
     plan = {t: min(n, seeds or n) for t, n in PLAN[name].items() if not tools or t in tools}
     results: dict[str, list[Result]] = {tool: [] for tool in plan}
-    with ExitStack() as stack:
-        server = None
-        if work.on_server:
-            port = measure.free_port()
-            command = [str(BIN / "mlflow"), "server", "--port", str(port), "--workers", "1"]
-            stack.enter_context(measure.background(command, scratch, port))
-            server = f"http://127.0.0.1:{port}"
+    with measure.mlflow_server(scratch) if work.on_server else nullcontext() as server:
         for seed in range(max(plan.values())):  # in turn, so that noise falls on all alike
             for tool in (tool for tool, count in plan.items() if seed < count):
                 result = run_tool(tool, work, seed, scratch / f"{name}-{tool}-{seed}", server)

@@ -1,6 +1,5 @@
 """Predict new examples with an exported model."""
 
-import csv
 import math
 import os
 from collections.abc import Callable, Iterator
@@ -30,16 +29,14 @@ class Predictions:
     columns: dict[str, Array | list[Any]]
     notes: list[str]
 
-    def rows(self) -> Iterator[tuple[Any, ...]]:
-        return zip(*map(_rounded, self.columns.values()), strict=True)
-
     def records(self) -> list[dict[str, Any]]:
-        return [dict(zip(self.columns, row, strict=True)) for row in self.rows()]
+        rows = zip(*map(_rounded, self.columns.values()), strict=True)
+        return [dict(zip(self.columns, row, strict=True)) for row in rows]
 
     def write_csv(self, file: TextIO) -> None:
         tables.write_csv(file, [list(self.columns)])
         rows = zip(*map(_as_cells, self.columns.values()), strict=True)
-        csv.writer(file, lineterminator="\n").writerows(rows)
+        tables.write_safe_cells(file, rows)
 
 
 def _digits(values: Array | list[Any]) -> int | None:

@@ -1,6 +1,6 @@
 """A large text file of whole numbers up to 255, such as pixels, read straight into bytes.
 
-As text, its cells would take ten times the memory. Arrow's reader for numbers takes four times as
+As text, its cells would take ten times the memory. Arrow's reader for numbers takes about twice as
 long as these few passes over the characters.
 """
 

@@ -37,7 +37,12 @@ def trial_rows(history: History) -> tuple[list[str], list[dict[str, Any]]]:
 
 
 def write_csv(file: Any, rows: Iterable[Sequence[str]]) -> None:
-    csv.writer(file, lineterminator="\n").writerows(map(spreadsheet_safe, row) for row in rows)
+    write_safe_cells(file, (map(spreadsheet_safe, row) for row in rows))
+
+
+def write_safe_cells(file: Any, rows: Iterable[Iterable[Any]]) -> None:
+    """Only for cells that are numbers, or have been through `spreadsheet_safe`."""
+    csv.writer(file, lineterminator="\n").writerows(rows)
 
 
 def importance_csv(rises: Mapping[str, float]) -> bytes:

@@ -11,11 +11,6 @@ from mnist_exp.arrays import Array, Tensor, aligned
 tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": True})
 
 
-def tensor(values: Any) -> Tensor:
-    """A copy, as from `tf.constant` and in a fraction of its time."""
-    return tf.raw_ops.Identity(input=values)
-
-
 def share(array: Array) -> Tensor:
     """A tensor on the array's own memory."""
     if not array.size:

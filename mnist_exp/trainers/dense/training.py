@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable
 
 import numpy as np
+import tensorflow as tf
 
 from mnist_exp.arrays import Array, Weights
 from mnist_exp.spec.params import Config
@@ -15,7 +16,7 @@ from mnist_exp.trainers.dense.network import Network
 from mnist_exp.trainers.learning import NetworkState
 from mnist_exp.trainers.plan import Plan
 from mnist_exp.trainers.scaling import Scaling
-from mnist_exp.trainers.tensors import share, tensor
+from mnist_exp.trainers.tensors import share
 
 EVALUATION_ROWS = 1024  # at a time, so that activations stay in the cache
 
@@ -28,7 +29,7 @@ class Evaluator:
         network = Network.of(config, members, data.kinds)
         self.structure = Structure.of(config, data.task.outputs, network)
         # Multiplying by one number is several times faster than by a row of equal ones.
-        self.scaling = [tensor(values if np.ptp(values) else values[:1]) for values in scaling]
+        self.scaling = [tf.constant(values if np.ptp(values) else values[:1]) for values in scaling]
 
     def outputs_of(self, weights: Weights, rows: list[Array]) -> list[Array]:
         GRAPHS.load(weights)
@@ -112,10 +113,10 @@ class Training(Evaluator):
             hidden_mask,
             input_noise,
             hidden_noise,
-            tensor(np.int32(self.plan.batch)),
-            tensor(np.float32(config.get("momentum", 0))),
-            tensor(np.float32(config.get("max_norm", 0))),
-            tensor(np.float32(config.get("sparsity", 0))),
+            tf.constant(np.int32(self.plan.batch)),
+            tf.constant(np.float32(config.get("momentum", 0))),
+            tf.constant(np.float32(config.get("max_norm", 0))),
+            tf.constant(np.float32(config.get("sparsity", 0))),
         )
 
     def _updates(self, start: int, stop: int) -> Updates:
@@ -129,9 +130,9 @@ class Training(Evaluator):
         steps = np.arange(start, stop)
         rates = schedule.learning_rates(config, plan.steps, steps)
         return Updates(
-            tensor(order),
-            tensor(np.int32(order.shape[-1])),
-            tensor(schedule.step_sizes(config, rates, steps).astype(np.float32)),
-            tensor((1 - config["weight_decay"] * rates).astype(np.float32)),
-            tensor(windows[first:last]),
+            tf.constant(order),
+            tf.constant(np.int32(order.shape[-1])),
+            tf.constant(schedule.step_sizes(config, rates, steps).astype(np.float32)),
+            tf.constant((1 - config["weight_decay"] * rates).astype(np.float32)),
+            tf.constant(windows[first:last]),
         )
