@@ -55,12 +55,6 @@ def git_commit() -> str:
     return git.stdout.decode().strip() if git.returncode == 0 else ""
 
 
-def cache_folder() -> Path:
-    from pooch import os_cache
-
-    return Path(os.environ.get("MNIST_EXP_CACHE") or os_cache("mnist-exp"))
-
-
 class ProcessId(NamedTuple):
     host: str
     pid: int

@@ -28,7 +28,7 @@ HOMES = {
     "pandas": ("data/", "portable/", "report/", "api"),
     "PIL": ("data/", "report/"),
     "h5py": ("trainers/numpy_network",),
-    "pooch": ("data/downloads", "machine"),
+    "pooch": ("data/downloads", "cache"),
     **dict.fromkeys(("pyarrow", "python_calamine"), ("data/table_files", "data/delimited")),
     "charset_normalizer": ("text",),
     "yaml": ("spec/",),
@@ -50,8 +50,8 @@ LAYERS = [
     {"data"},
     {"tasks"},
     {"spec"},
-    {"processes", "migration", "portable", "arrays", "seeds", "text"},
-    {"errors", "machine"},
+    {"processes", "migration", "portable", "arrays", "seeds", "text", "cache"},
+    {"errors", "machine", "files"},
 ]
 PACKAGE = ROOT / "mnist_exp"
 MODULES = {str(path.relative_to(PACKAGE)): path for path in sorted(PACKAGE.rglob("*.py"))}

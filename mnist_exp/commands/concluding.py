@@ -13,11 +13,11 @@ from mnist_exp.arrays import Array
 from mnist_exp.commands import assessing, importance
 from mnist_exp.commands.baseline import LinearBaseline
 from mnist_exp.commands.setup import Setup
+from mnist_exp.files import write_atomically
 from mnist_exp.portable.predictor import Decision, Predictor
 from mnist_exp.report.artist import Artist
 from mnist_exp.search.coordinator import Winner
 from mnist_exp.search.runner import Runner
-from mnist_exp.store.files import write_atomically
 from mnist_exp.store.folders import MODEL, PREDICTIONS, REPORT
 from mnist_exp.store.history import History
 from mnist_exp.store.records import Assessment, Result, Run, weights_key

@@ -16,12 +16,12 @@ from mnist_exp.commands.concluding import Conclusion, ModelConclusion
 from mnist_exp.commands.request import Request
 from mnist_exp.commands.setup import Setup, set_up
 from mnist_exp.errors import Error, InputError, TrackingError, WorkerLost
+from mnist_exp.files import write_atomically
 from mnist_exp.progress import Progress
 from mnist_exp.search.coordinator import Strategy, coordinate
 from mnist_exp.search.deadline import Deadline
 from mnist_exp.search.runner import Runner
 from mnist_exp.store import loading
-from mnist_exp.store.files import write_atomically
 from mnist_exp.store.folders import SPLITS, Store, SweepFolder
 from mnist_exp.store.recorder import Recorder
 from mnist_exp.store.records import DataFacts, Sweep

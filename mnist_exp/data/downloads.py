@@ -8,7 +8,7 @@ import zlib
 from dataclasses import dataclass
 from pathlib import Path
 
-from mnist_exp import machine
+from mnist_exp import cache
 from mnist_exp.errors import Error
 
 FILES = (
@@ -56,7 +56,7 @@ SETS = {
 
 def fetch(name: str) -> Path:
     """The folder with the set's four files."""
-    named, folder = SETS[name], machine.cache_folder() / name
+    named, folder = SETS[name], cache.folder() / name
     mirror = os.environ.get("MNIST_EXP_MIRROR")
     url = f"{mirror.rstrip('/')}/{name}/" if mirror else named.url
     for index, file in enumerate(FILES):

@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 
 from mnist_exp.errors import InputError
-from mnist_exp.store.files import PARTIAL, sync_folder, write_atomically
+from mnist_exp.files import PARTIAL, sync_folder, write_atomically
 
 MANIFEST = ".mnist-exp.json"
 NAMES = (

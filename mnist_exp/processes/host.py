@@ -22,7 +22,6 @@ def main() -> None:
     preload, *hidden = sys.argv[1:]
     try:
         _import_quickly(preload, hidden)
-        gc.freeze()  # so that the workers' collections do not copy the shared pages
         # TensorFlow survives a fork as long as it has run nothing. macOS's libraries do not.
         context: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
         requests, control, shared = socket.socket(fileno=os.dup(0)), Connection(os.dup(0)), None
@@ -49,6 +48,7 @@ def _import_quickly(module: str, hidden: list[str]) -> None:
     sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
     gc.disable()  # collections take a fifth of a large import, and free nothing
     importlib.import_module(module)
+    gc.freeze()  # so that the workers' collections do not copy the shared pages
     gc.enable()
     for name in hidden:
         del sys.modules[name]

@@ -12,8 +12,8 @@ from typing import Any, Protocol, TypeVar
 from msgspec.structs import replace
 
 from mnist_exp.errors import Error, WorkerLost
+from mnist_exp.files import write_atomically
 from mnist_exp.spec.params import Config
-from mnist_exp.store.files import write_atomically
 from mnist_exp.store.recorder import Recorder
 from mnist_exp.store.records import WORKER_DIED, LegTiming, Run, RunKind
 from mnist_exp.trainers.plan import Plan

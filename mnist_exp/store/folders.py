@@ -17,7 +17,7 @@ from msgspec.structs import replace
 
 from mnist_exp import machine
 from mnist_exp.errors import InputError
-from mnist_exp.store.files import PARTIAL, sync_folder, write_atomically
+from mnist_exp.files import PARTIAL, sync_folder, write_atomically
 from mnist_exp.store.records import FORMAT, Links, Result, Run, StoredFile, Sweep
 
 DEFAULT_STORE = "mnist-exp-runs"

@@ -3,7 +3,7 @@
 import re
 import sqlite3
 import tempfile
-from contextlib import closing, suppress
+from contextlib import closing
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -13,8 +13,8 @@ from urllib.request import url2pathname
 import mlflow
 from sqlalchemy import Engine, event
 
-from mnist_exp import machine
-from mnist_exp.store.files import write_atomically
+from mnist_exp import cache
+from mnist_exp.files import write_atomically
 from mnist_exp.store.folders import Store
 from mnist_exp.tracking.target import Target, sqlite_uri
 
@@ -50,25 +50,19 @@ def prepare(target: Target) -> None:
     store.create()
     with store.exclusively():
         if not target.database.exists():
-            write_atomically(target.database, _empty_database())
+            # MLflow's migrations take seconds, and always give the same file.
+            empty = cache.kept(f"mlflow-{mlflow.__version__}-empty.db", _empty_database)
+            write_atomically(target.database, empty)
         _move_paths(target)
 
 
 def _empty_database() -> bytes:
-    """MLflow's migrations take seconds and always give the same file, so it is cached."""
-    cached = machine.cache_folder() / f"mlflow-{mlflow.__version__}-empty.db"
-    if cached.exists():
-        return cached.read_bytes()
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "mlflow.db"
         mlflow.MlflowClient(sqlite_uri(path))
         with closing(sqlite3.connect(path)) as database, database:
             database.execute("UPDATE experiments SET artifact_location = 'file:///nowhere/0'")
-        content = path.read_bytes()
-    with suppress(OSError):  # a read-only home only costs time
-        cached.parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(cached, content)
-    return content
+        return path.read_bytes()
 
 
 def _move_paths(target: Target) -> None:

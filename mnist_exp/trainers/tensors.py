@@ -7,6 +7,9 @@ import tensorflow as tf
 
 from mnist_exp.arrays import Array, Tensor, aligned
 
+# The default executor spends longer on scheduling than a small layer does on its sums.
+LIGHT_EXECUTOR = "SINGLE_THREADED_EXECUTOR"
+
 # Looking for rewrites doubles a trace's cost, and finds none that makes a step faster.
 tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": True})
 
@@ -18,13 +21,22 @@ def share(array: Array) -> Tensor:
     return tf.experimental.dlpack.from_dlpack(aligned(array).__dlpack__())
 
 
-class Traces:
-    """Each function is traced once for its key, with no fixed shapes."""
+def traced(body: Callable[..., Any], args: tuple[Any, ...]) -> Any:
+    """A concrete function that takes `args` as a flat list, with no fixed shapes."""
+    specs = [tf.TensorSpec([None] * len(t.shape), t.dtype) for t in tf.nest.flatten(args)]
+    layout = tf.nest.map_structure(lambda _: 0, args)
+    function = tf.function(
+        lambda *tensors: body(*tf.nest.pack_sequence_as(layout, list(tensors))), autograph=False
+    )
+    return function.get_concrete_function(*specs)
 
-    def __init__(self, is_light: bool = True) -> None:
-        # The default executor spends longer on scheduling than a small layer does on its sums.
-        # But only under it does a loop get oneDNN's kernels, which convolve twice as fast.
-        self._executor = "SINGLE_THREADED_EXECUTOR" if is_light else "DEFAULT"
+
+class Traces:
+    """Each function is traced once for its key."""
+
+    def __init__(self, is_light: bool) -> None:
+        # Only under the default executor does a loop get oneDNN's twice as fast convolutions.
+        self._executor = LIGHT_EXECUTOR if is_light else "DEFAULT"
         self._traces: dict[object, Any] = {}
 
     def call(self, key: object, body: Callable[..., Any], *args: Any) -> Any:
@@ -32,13 +44,7 @@ class Traces:
         key = key, flat[0].dtype  # the inputs are bytes or floats
         with tf.experimental.function_executor_type(self._executor):
             if key not in self._traces:
-                specs = [tf.TensorSpec([None] * len(t.shape), t.dtype) for t in flat]
-                layout = tf.nest.map_structure(lambda _: 0, args)
-                function = tf.function(
-                    lambda *tensors: body(*tf.nest.pack_sequence_as(layout, list(tensors))),
-                    autograph=False,
-                )
-                self._traces[key] = function.get_concrete_function(*specs)
+                self._traces[key] = traced(body, args)
             # The public call checks each argument against its spec, for as long as a small epoch.
             trace = self._traces[key]
             return trace._call_flat(flat, trace.captured_inputs)

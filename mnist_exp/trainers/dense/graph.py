@@ -16,7 +16,7 @@ from mnist_exp.trainers import scaling
 from mnist_exp.trainers.dense.kernels import LOSSES, OPTIMIZERS, ops
 from mnist_exp.trainers.dense.network import EPSILON, SCALE, SCALE_SPEED, Dense, Network
 from mnist_exp.trainers.dense.randomness import FIRST_HIDDEN, INPUT_MASK, INPUT_NOISE
-from mnist_exp.trainers.tensors import Traces
+from mnist_exp.trainers.dense.traces import StoredTraces
 
 # The params that a graph leaves out where they are 0.
 SWITCHES = (
@@ -99,7 +99,7 @@ class Graphs:
     def __init__(self) -> None:
         self.variables: dict[str, tf.Variable] = {}  # those that were last loaded
         self._by_rank: dict[tuple[str, int], tf.Variable] = {}
-        self._call = Traces().call
+        self._call = StoredTraces(self.variables).call
 
     def load(self, arrays: Mapping[str, Array]) -> None:
         for name, array in arrays.items():
