@@ -4,10 +4,12 @@ import re
 import sqlite3
 from contextlib import closing
 
+import pytest
 from msgspec.structs import replace
 
 from mnist_exp.store.folders import Store
 from mnist_exp.store.recorder import Recorder
+from mnist_exp.tracking.entries import DESCRIPTION
 from mnist_exp.tracking.mirror import Mirror, Wanted
 from mnist_exp.tracking.publisher import Publisher
 from mnist_exp.tracking.target import Target
@@ -84,3 +86,23 @@ def test_runs_that_go_in_together_are_what_mlflows_client_would_write(tmp_path):
         files = sorted(path.name for path in (tmp_path / store).glob("artifacts/*/*/*/*"))
         found.append((sorted(text.replace(f"/{store}/", "/").splitlines()), files))
     assert found[0] == found[1] and len(found[0][1]) == 6
+
+
+@pytest.mark.parametrize("broken", ["upload", "log", "set_status"])
+def test_an_ended_run_that_was_half_sent_is_completed(tmp_path, monkeypatch, broken):
+    run = run_of(0, CONFIG, 0.9)
+    sweep, target = history_of(SPEC, [run]).sweep, Target(tmp_path)
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(Mirror, broken, lambda *_: 1 / 0)
+        Mirror(target, sweep)._send_run(Wanted(sweep, run, None))
+    mlflow, (found,) = client(str(target)), logged(str(target), "direct", "trial")
+    number, story = found.info.run_id, found.data.tags[DESCRIPTION]
+    mlflow.set_tag(number, DESCRIPTION, f"{story}\n\nMy note.")
+
+    assert Mirror(target, sweep).send_runs(sweep, [run], {}) == 1
+    (found,) = logged(str(target), "direct", "trial")
+    assert (found.info.status, found.data.metrics["score"]) == ("FINISHED", 0.9)
+    assert found.data.params["learning_rate"] == "0.01"
+    assert found.data.tags[DESCRIPTION].endswith("My note.")
+    assert len(mlflow.get_metric_history(number, "val_accuracy")) == 3
+    assert len(mlflow.list_artifacts(number)) == 3

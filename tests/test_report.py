@@ -1,15 +1,23 @@
 import re
+from functools import reduce
+from typing import get_args
 
 import numpy as np
 import pytest
 
-from mnist_exp.report import advice, page
+from mnist_exp.report import advice, charts, page
+from mnist_exp.report.sketch import Part, Sketch
 from mnist_exp.store.records import Assessment
 from mnist_exp.tasks.errors import Confusion
 from tests.records import history_of, load, result_of, run_of
 from tests.support import SPACE
 
 SPEC = load({"name": "<script>alert(1)</script>", "params": SPACE})
+
+
+def rendered(history):
+    parts = (charts.sketch(part, history, None) for part in get_args(Part))
+    return page.render(history, None, reduce(Sketch.merged, parts))
 
 
 def config(rate=0.01, width=16):
@@ -45,14 +53,14 @@ def test_few_and_many_trials_and_classes(trials, classes):
     confusion = (np.eye(classes, dtype=int) * 9 + np.eye(classes, k=1, dtype=int)).tolist()
     assessment = Assessment(0.5, Confusion(confusion, []))
     history.result = result_of(history, runs[0], assessment=assessment)
-    html, _ = page.render(history, None)
+    html = rendered(history)
     assert html.count("<td>complete</td>") == trials
     assert "<script>" not in html and "<i>" not in html and "&lt;i&gt;$_1$" in html
 
 
 def test_a_sweep_in_which_all_diverged():
     history = history_of(SPEC, [run_of(n, config(0.01 * (n + 1)), None) for n in range(9)])
-    html, _ = page.render(history, None)
+    html = rendered(history)
     assert "No winner" in html and "Every run diverged" in html
 
 

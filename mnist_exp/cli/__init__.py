@@ -1,6 +1,8 @@
 """The command line: arguments in, text out. Heavy libraries are imported inside the commands."""
 
+import atexit
 import errno
+import gc
 import logging
 import os
 import signal
@@ -27,6 +29,9 @@ def _hang_up(*_: object) -> None:
 
 
 def main() -> None:
+    # Collections find next to nothing during imports, and nothing that matters at the end.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     from typer.exceptions import TyperException
 
     from mnist_exp.cli.app import app

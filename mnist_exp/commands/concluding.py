@@ -49,14 +49,17 @@ class Conclusion:
         self.artist.close()
 
     def publish(self, winner: Winner) -> None:
-        runs = [self.record.runs[key] for key in winner.runs]
-        self._publish(Result(runs, winner.finalists, None, self.record.sweep.origin), {}, None)
+        self._publish(self._bare_result(winner), {}, None)
 
     def report_failure(self) -> None:
         """With no winner, the report tells what to try next. An earlier result keeps its own."""
         history = self.record.snapshot()
         if history.result is None and (drawing := self.artist.draw(history, None, self.note)):
             write_atomically(self.record.folder.path / REPORT, drawing.page)
+
+    def _bare_result(self, winner: Winner) -> Result:
+        runs = [self.record.runs[key] for key in winner.runs]
+        return Result(runs, winner.finalists, None, self.record.sweep.origin)
 
     def _publish(self, result: Result, files: dict[str, bytes], saved: bytes | None) -> None:
         history = History(self.record.sweep, self.record.runs, result)
@@ -93,6 +96,7 @@ class ModelConclusion(Conclusion):
     def publish(self, winner: Winner) -> None:
         record, sweep = self.record, self.record.sweep
         saved = self.runner.saved_model(winner.runs[0])
+        self.artist.begin(History(sweep, dict(record.runs), self._bare_result(winner)))
         run = record.runs[winner.runs[0]]
         assert run.outcome is not None
         calibration, decision = run.outcome.calibration, self._decision(run, saved)

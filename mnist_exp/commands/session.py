@@ -1,6 +1,7 @@
 """What `sweep` and `train` share: start everything, leave the record true however it ends."""
 
 import getpass
+import math
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
@@ -33,7 +34,8 @@ from mnist_exp.workers.local import LocalWorkers
 from mnist_exp.workers.protocol import Workers, result_of
 
 Kind = Literal["sweep", "train"]
-WARM_UP_SECONDS = 15  # before a deadline
+WARM_UP_SECONDS = 4  # before the trials are trained and logged
+DEADLINE_WARM_UP_SECONDS = 15
 
 
 @dataclass
@@ -56,7 +58,7 @@ class Session:
         else:
             conclusion = Conclusion(self.runner, self.progress.note)
         with closing(conclusion):
-            # Its imports would slow the first trials, and fill the idle cores beside the last.
+            # Its imports would slow the first trials, and must be done by the last.
             self.record.listeners.append(
                 lambda run: conclusion.warm_up() if self._is_late() else None
             )
@@ -70,8 +72,13 @@ class Session:
 
     def _is_late(self) -> bool:
         started, trials = self.progress.done + len(self.runner.active), self.setup.spec.trials
-        is_near_end = self.end and self.end - time.monotonic() < WARM_UP_SECONDS
-        return bool(self.runner.seconds_trained and (is_near_end or (trials and started >= trials)))
+        is_near_end = self.end and self.end - time.monotonic() < DEADLINE_WARM_UP_SECONDS
+        left = (self.progress.seconds_left() or math.inf) + self.publisher.seconds_behind()
+        is_nearly_done = left < WARM_UP_SECONDS
+        has_started_all = trials and started >= trials
+        return bool(
+            self.runner.seconds_trained and (is_near_end or is_nearly_done or has_started_all)
+        )
 
     def summary(self) -> Summary:
         return summarise(self.record, self.publisher.links)

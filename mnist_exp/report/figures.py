@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
 from mnist_exp.report.ranking import Ranking
 from mnist_exp.spec.params import brief, show
@@ -68,7 +68,7 @@ def _log(axes: Any, which: str, values: Any, span_from: float = 8) -> None:
         marks = (1, 2, 5) if span < 30 else (1, 3) if span < 200 else (1,)
         axis.set_major_locator(LogLocator(subs=marks, numticks=6))
         axis.set_major_formatter(PLAIN)
-        axis.set_minor_formatter(NullFormatter())
+        axis.set_minor_locator(NullLocator())
 
 
 def _score_axis(axes: Any, scores: Any, metric: Ranking) -> None:

@@ -25,6 +25,8 @@ GREY, BLUE, ORANGE, BLACK, GRID = "#8a8f98", "#1f6fb4", "#c2570c", "#000000", "#
 WIDTH, HEIGHT = 420, 320
 LEFT, RIGHT, BOTTOM, TOP = 70, 400, 48, 282
 LEGEND, TICK = 299, 5
+LINE_HEIGHT, DESCENT = 20, 5
+DPI = 100
 MOST_DOTS = 60
 _drawing = threading.Lock()  # matplotlib's fonts are not safe for threads
 
@@ -91,8 +93,7 @@ def _up(axis: Axis, values: Sequence[float]) -> Array:
 
 class _Canvas:
     def __init__(self) -> None:
-        self.renderer: Any = RendererAgg(WIDTH, HEIGHT, dpi=100)
-        self.font = FontProperties(size=9.5)
+        self.renderer: Any = RendererAgg(WIDTH, HEIGHT, DPI)
         self._frame = lru_cache(maxsize=128)(self._new_frame)
 
     def start(self, x_label: str, x_axis: Axis, chart: Chart) -> None:
@@ -137,9 +138,11 @@ class _Canvas:
 
     def _write(self, text: str, x: float, y: float, shift: float) -> float:
         """Moved left by the share `shift` of its width, which it returns."""
-        width = self.renderer.get_text_width_height_descent(text, self.font, ismath=False)[0]
-        left, baseline = round(x - shift * width), round(HEIGHT - y)
-        self.renderer.draw_text(self._pen(BLACK, 0), left, baseline, text, self.font, angle=0)
+        lettering = _lettering(text)
+        width = lettering.shape[1]
+        self.renderer.draw_image(
+            self.renderer.new_gc(), round(x - shift * width), round(y) - DESCENT, lettering
+        )
         return width
 
     def _pen(self, colour: str, points_wide: float) -> Any:
@@ -147,6 +150,16 @@ class _Canvas:
         pen.set_foreground(colour)
         pen.set_linewidth(points_wide)
         return pen
+
+
+@lru_cache(maxsize=1024)
+def _lettering(text: str) -> Array:
+    """Its pixels, from the lowest row up, on nothing."""
+    renderer: Any = RendererAgg(WIDTH, LINE_HEIGHT, DPI)
+    font = FontProperties(size=9.5)
+    width = renderer.get_text_width_height_descent(text, font, ismath=False)[0]
+    renderer.draw_text(renderer.new_gc(), 0, LINE_HEIGHT - DESCENT, text, font, angle=0)
+    return np.array(renderer.buffer_rgba())[::-1, : round(width) + 1].copy()
 
 
 @cache

@@ -94,7 +94,7 @@ class Sampler:
         if self.spec.sampler != "tpe":
             return
         self.ended.append(run)
-        if len(self.ended) % REBUILD_EVERY:
+        if len(self.ended) % REBUILD_EVERY or len(self.ended) <= LATEST_KEPT:
             self.study.add_trial(frozen_trial(run, self.space, for_drawing=True))
         else:
             self._rebuild()

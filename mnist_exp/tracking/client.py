@@ -11,7 +11,7 @@ from mlflow.exceptions import MlflowException
 from sqlalchemy.exc import SQLAlchemyError
 
 from mnist_exp.errors import TrackingError
-from mnist_exp.tracking import embedded, schema
+from mnist_exp.tracking import embedded
 from mnist_exp.tracking.target import Target
 
 FIRST_CONTACT_SECONDS, REQUEST_SECONDS = 4, 15
@@ -49,6 +49,8 @@ def open_client(target: Target, may_create: bool = True) -> MlflowClient:
     if not target.address:
         embedded.prepare(target)
     elif not target.is_server:  # which also fails at once, where MLflow would retry for minutes
+        from mnist_exp.tracking import schema
+
         schema.check(target, may_create)
     return MlflowClient(target.client_uri())
 

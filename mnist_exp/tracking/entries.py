@@ -37,7 +37,7 @@ FRESH_SEEDS = "fresh_seed_mean"
 
 
 class Revision(msgspec.Struct, frozen=True, omit_defaults=True):
-    """How much of a run MLflow has. It is kept as a tag, and written after what it vouches for."""
+    """How much of a run MLflow has. It is kept as a tag; `mirror.Entry` says when that holds."""
 
     points: int = 0
     state: str = ""

@@ -66,6 +66,12 @@ def send_files(target: Target, sweep: Sweep, folder: SweepFolder) -> tuple[str, 
         return results.send_files(mirror, folder)
 
 
+def warm_up(_: Target) -> None:
+    from mnist_exp.tracking import model
+
+    model.warm_up()
+
+
 def look_again(target: Target, sweep: Sweep) -> None:
     """Ask MLflow afresh what it holds."""
     _mirrors.pop(sweep.uid, None)

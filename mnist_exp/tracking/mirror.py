@@ -49,7 +49,7 @@ class Entry:
     run_id: str
     artifact_uri: str
     status: str
-    revision: Revision | None  # None: nothing has been logged to it
+    revision: Revision | None  # None: nothing is known to have been logged to it
     is_deleted: bool
     kind: str
     trial: int
@@ -58,11 +58,15 @@ class Entry:
     @classmethod
     def of(cls, run: Any) -> "Entry":
         tags = run.data.tags
+        revision = Revision.from_tag(tags.get(REVISION))
+        # A run that has ended is created with its revision, and its status then vouches for it.
+        claims_an_end = revision and revision.state not in ("", "running")
+        is_half_sent = claims_an_end and run.info.status == STATUS["running"]
         return cls(
             run_id=run.info.run_id,
             artifact_uri=run.info.artifact_uri,
             status=run.info.status,
-            revision=Revision.from_tag(tags.get(REVISION)),
+            revision=None if is_half_sent else revision,
             is_deleted=run.info.lifecycle_stage != "active",
             kind=tags.get("kind", ""),
             trial=int(tags.get("trial", 0)),
@@ -89,7 +93,7 @@ class Mirror:
         ours = f"tags.`{SWEEP_ID}` = '{sweep.uid}'"  # a UUID, never the user's text
         found = pages(self.client.search_runs, [self.experiment_id], ours, ViewType.ALL)
         # A lost reply can leave an empty twin behind; the one with content comes first.
-        for run in sorted(found, key=lambda run: REVISION not in run.data.tags):
+        for run in sorted(found, key=lambda run: Entry.of(run).revision is None):
             entry = Entry.of(run)
             kept = self.entries.setdefault(run.data.tags[UID], entry)
             if kept.is_deleted and kept.revision is None and not entry.is_deleted:
@@ -212,15 +216,19 @@ class Mirror:
         """Returns how many of them, from the first, MLflow now has."""
         if sweep.kind == "sweep":
             self.parent(sweep)
-        deadline, done = time.monotonic() + SENDING_SECONDS, 0
+        deadline = time.monotonic() + SENDING_SECONDS
         wanted = [Wanted(sweep, run, standings.get(run.key)) for run in runs]
         if not self.target.address and sweep.kind == "sweep":
             self._insert([each for each in wanted if each.run.uid not in self.entries], deadline)
-        width = SERVER_THREADS if self.target.is_server else 1
-        with ThreadPoolExecutor(width) as threads:
-            while done < len(wanted) and (time.monotonic() < deadline or self._has(wanted[done])):
-                done += len(list(threads.map(self._send_run, wanted[done : done + width])))
-        return done
+
+        def send_in_time(each: Wanted) -> bool:
+            if is_due := time.monotonic() < deadline or self._has(each):
+                self._send_run(each)
+            return is_due
+
+        with ThreadPoolExecutor(SERVER_THREADS if self.target.is_server else 1) as threads:
+            sent = list(threads.map(send_in_time, wanted))
+        return sum(takewhile(bool, sent))
 
     def _content(self, wanted: Wanted, known: Revision | None) -> Content:
         return entries.content(*wanted, known, self.experiment_id, self.parent_id)
@@ -259,14 +267,15 @@ class Mirror:
         if entry is None or not self._has(wanted):
             known = entry.revision if entry else None
             content = self._content(wanted, known)
-            entry = self._create(run.uid, content.name, content.start, content.tags)
-            tags = content.changing_tags
+            tags, first_tags = content.changing_tags, content.tags
+            if entry is None and run.state != "running":  # a server is slow to add tags later
+                tags, first_tags = {}, first_tags | tags
+            if entry and DESCRIPTION in tags:
+                shown = self.description(entry)
+                tags[DESCRIPTION] = stories.in_place_of_ours(shown, tags[DESCRIPTION])
+            entry = self._create(run.uid, content.name, content.start, first_tags)
             if content.files:
                 self.upload(entry.artifact_uri, content.files)
-            if known and DESCRIPTION in tags:
-                tags[DESCRIPTION] = stories.in_place_of_ours(
-                    self.description(entry), tags[DESCRIPTION]
-                )
             if not known and sweep.kind == "train":
                 self._log_data(sweep, entry)
             self.log(entry, content.metrics, tags, content.params)

@@ -5,18 +5,25 @@ import re
 import shutil
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
 
 import numpy as np
+from mlflow import pyfunc
+from mlflow.models import ModelSignature
+from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema, TensorSpec
+from mlflow.types.schema import AnyType
+from mlflow.utils.requirements_utils import warn_dependency_requirement_mismatches
 
 from mnist_exp import machine, portable
 from mnist_exp.portable.predictor import Column, NumberColumn, Predictor
 from mnist_exp.store.folders import MODEL
 
 
-def save(scratch: Path, predictor: Predictor, model: bytes) -> Path:
-    from mlflow import pyfunc
+def warm_up() -> None:
+    """What the first `save` spends most of its time on: MLflow lists all installed packages."""
+    warn_dependency_requirement_mismatches(["mlflow"])
 
+
+def save(scratch: Path, predictor: Predictor, model: bytes) -> Path:
     source = Path(portable.__file__).parent
     data, code = scratch / "network", scratch / _code_name(source)
     data.mkdir()
@@ -45,11 +52,7 @@ def _code_name(source: Path) -> str:
     return f"mnist_exp_model_{hashlib.sha256(code).hexdigest()[:8]}"
 
 
-def _signature(predictor: Predictor) -> Any:
-    from mlflow.models import ModelSignature
-    from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema, TensorSpec
-    from mlflow.types.schema import AnyType
-
+def _signature(predictor: Predictor) -> ModelSignature:
     accepted = Schema([TensorSpec(np.dtype(np.float32), (-1, predictor.size))])
     if predictor.columns and predictor.is_table:
         # A typed column would refuse whole numbers for a double, and the model reads text as well.

@@ -69,6 +69,8 @@ class Publisher:
     def follow(self, record: Recorder) -> None:
         self.record = record
         self._store_links(record)
+        if record.sweep.data:  # while the workers load
+            self._helper.submit(jobs.warm_up)
         self._thread.start()
 
     def seconds_behind(self) -> float:

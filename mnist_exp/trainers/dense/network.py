@@ -239,7 +239,7 @@ def _normal(
     rng: np.random.Generator, shape: tuple[int, ...], stddev: float, is_truncated: bool
 ) -> Array:
     values = rng.standard_normal(math.prod(shape), np.float32)
-    outside = np.flatnonzero(np.abs(values) > (2 if is_truncated else np.inf))
+    outside = np.flatnonzero(np.abs(values) > 2) if is_truncated else np.empty(0, int)
     while len(outside):
         values[outside] = rng.standard_normal(len(outside), np.float32)
         outside = outside[np.abs(values[outside]) > 2]
