@@ -1,6 +1,7 @@
 """python -m benchmarks [WHAT ...]"""
 
 import argparse
+import compileall
 import os
 import tempfile
 from collections.abc import Callable
@@ -52,11 +53,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks")
     parser.add_argument("what", nargs="*", help=f"of {', '.join([*WORKLOADS, *OTHERS])}")
     parser.add_argument("--seeds", type=int, help="at most so many per tool")
-    parser.add_argument("--tools", nargs="+", help="of cli, python, tuned, usual, hyperband")
+    parser.add_argument("--tools", nargs="+", help="of cli, cold, python, tuned, usual, hyperband")
     options = parser.parse_args()
     if unknown := set(options.what) - {*WORKLOADS, *OTHERS}:
         parser.error(f"unknown: {', '.join(unknown)}")
     os.environ.update(ENV)
+    compileall.compile_dir(Path(machine.__file__).parent, quiet=1)  # as pip does with a wheel
     print(f"{machine.processor()}, {machine.usable_cores()} cores", flush=True)
     for name in options.what or WORKLOADS:
         with tempfile.TemporaryDirectory() as scratch:

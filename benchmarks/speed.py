@@ -1,5 +1,6 @@
 """mnist-exp against its peers, on the same work, one after the other."""
 
+import shutil
 import statistics
 import sys
 import timeit
@@ -10,17 +11,20 @@ from pathlib import Path
 from benchmarks import measure, workloads
 from benchmarks.measure import BIN, Timing
 from benchmarks.workloads import WORKLOADS, Workload
-from mnist_exp import machine
+from mnist_exp import cache, machine
 from mnist_exp.trainers.dense.network import count_weights
 from mnist_exp.trainers.dense.trainer import DenseTrainer
 from mnist_exp.workers.local import LocalWorkers
 
 # Workload -> how many seeds each tool gets. The slow peers get one.
 PLAN = {
-    "given": {"cli": 3, "tuned": 3, "usual": 1},
+    "given": {"cold": 3, "cli": 3, "tuned": 3, "usual": 1},
     "search": {"cli": 10, "tuned": 5, "usual": 1, "hyperband": 1},
-    "tiny": {"cli": 3, "tuned": 3, "python": 1},
-} | {name: {"cli": 1, "tuned": 1} for name in list(WORKLOADS)[3:]}
+    "tiny": {"cold": 3, "cli": 3, "tuned": 3, "python": 1},
+    "server": {"cold": 3, "cli": 3, "tuned": 3},
+}
+SHORT_PLAN = {"cli": 1, "tuned": 1}
+OURS = ("cli", "python", "cold")  # `cold` is the command with no traced graph in its cache
 WHOLE_SEEDS, GOAL = 3, 0.98  # later seeds of `search` stop at that accuracy
 API = "import mnist_exp; mnist_exp.sweep('sweep.yaml')"
 
@@ -42,7 +46,7 @@ def run_tool(tool: str, work: Workload, seed: int, folder: Path, server: str | N
     from mlflow import MlflowClient
 
     def epochs() -> list[tuple[float, float]]:
-        if tool in ("cli", "python"):
+        if tool in OURS:
             points = (point for run in measure.stored_runs(folder) for point in run.curve)
             return [(p.time, p.values["val_accuracy"]) for p in points if p.epoch % 1 == 0]
         lines = (folder / "epochs.txt").read_text().splitlines()
@@ -53,10 +57,12 @@ def run_tool(tool: str, work: Workload, seed: int, folder: Path, server: str | N
 
     folder.mkdir()
     (folder / "epochs.txt").touch()
-    if tool in ("cli", "python"):
+    if tool == "cold":
+        shutil.rmtree(cache.folder() / "graphs", ignore_errors=True)
+    if tool in OURS:
         workloads.write(work, seed, folder)
         command = [str(BIN / "mnist-exp"), "sweep", "sweep.yaml", "--tracking-uri", server or ""]
-        command = command if tool == "cli" else [sys.executable, "-c", API]
+        command = [sys.executable, "-c", API] if tool == "python" else command
     else:
         # mnist-exp keeps an empty MLflow database in its cache, so the peers get theirs ready too.
         uri = server or f"sqlite:///{folder}/mlflow.db"
@@ -85,7 +91,7 @@ def _time_products(_: object) -> float:
 
 def floor_seconds(work: Workload, seed: int, scratch: Path) -> float:
     data = workloads.dataset(work.data, scratch)
-    inputs, flops = data.inputs.size, 0
+    inputs, flops = int(data.varying.sum()), 0
     for config in workloads.given_configs(work.trials, seed):
         weights = count_weights(inputs, tuple(config["hidden_sizes"]), data.task.outputs)
         first = inputs * config["hidden_sizes"][0]  # no gradient flows back through it
@@ -96,7 +102,8 @@ def floor_seconds(work: Workload, seed: int, scratch: Path) -> float:
 
 def compare(name: str, scratch: Path, seeds: int | None, tools: list[str] | None) -> None:
     work = WORKLOADS[name]
-    plan = {t: min(n, seeds or n) for t, n in PLAN[name].items() if not tools or t in tools}
+    counts = PLAN.get(name, SHORT_PLAN)
+    plan = {t: min(n, seeds or n) for t, n in counts.items() if not tools or t in tools}
     results: dict[str, list[Result]] = {tool: [] for tool in plan}
     with measure.mlflow_server(scratch) if work.on_server else nullcontext() as server:
         for seed in range(max(plan.values())):  # in turn, so that noise falls on all alike
