@@ -62,6 +62,12 @@ def test_other_code_does_not_get_our_graphs(tmp_path, monkeypatch):
     assert traced == [True, False, True]
 
 
+def test_denormal_numbers_become_zero():
+    """Some processors take a hundred times as long over them, and Adam's slots decay into them."""
+    tiny = tf.fill([16], 1e-20)
+    assert not StoredTraces({}).call("square", lambda x: x * x, tiny).numpy().any()
+
+
 @pytest.mark.skipif((sys.platform, platform.machine()) != ("linux", "x86_64"), reason="oneDNN")
 def test_this_tensorflow_has_the_direct_product():
     assert traces.HAS_DIRECT_PRODUCT

@@ -27,6 +27,7 @@ class Trace(NamedTuple):
     name: str  # of the function to call
     library: bytes  # that function and those that it calls, as a `FunctionDefLibrary`
     variables: list[str]  # which it takes after its arguments
+    dtype: str  # of its result
 
 
 class StoredTraces:
@@ -43,8 +44,14 @@ class StoredTraces:
             self._traces[key] = self._load(key, body, args)
         trace = self._traces[key]
         handles = [self._variables[name].handle for name in trace.variables]
-        with tf.experimental.function_executor_type(LIGHT_EXECUTOR):
-            return context().call_function(trace.name.encode(), flat + handles, 1)[0]
+        # As an op it runs in this thread. A plain call goes to another, and so to cold caches.
+        return tf.raw_ops.StatefulPartitionedCall(
+            args=flat + handles,
+            Tout=[trace.dtype],
+            f=trace.name,
+            executor_type=LIGHT_EXECUTOR,
+            config_proto=context().function_call_options.config_proto_serialized,
+        )[0]
 
     def _load(self, key: object, body: Callable[..., Tensor], args: tuple[Any, ...]) -> Trace:
         digest = _digest(repr(key).encode())
@@ -77,6 +84,7 @@ class StoredTraces:
             name=library.function[-1].signature.name,
             library=library.SerializeToString(),
             variables=[names[id(handle)] for handle in concrete.captured_inputs],
+            dtype=concrete.outputs[0].dtype.name,
         )
 
 
