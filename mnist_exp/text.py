@@ -54,9 +54,9 @@ def metric_words(name: str) -> str:
     return ABBREVIATIONS.get(words, words)
 
 
-def out_of(done: int, budget: int | None, joint: str = "/") -> str:
+def out_of(done: int, budget: int | None) -> str:
     """A budget that has been lowered below what is done would only puzzle."""
-    return f"{done}{joint}{budget}" if budget and done <= budget else str(done)
+    return f"{done}/{budget}" if budget and done <= budget else str(done)
 
 
 def plural(count: int, noun: str) -> str:

@@ -53,11 +53,10 @@ def test_a_cache_that_cannot_be_written_only_costs_time(tmp_path):
 
 
 def test_other_code_does_not_get_our_graphs(tmp_path, monkeypatch):
-    monkeypatch.setattr(traces.trainers, "__file__", str(tmp_path / "__init__.py"))
-    monkeypatch.setattr(traces, "_code_digest", traces._code_digest.__wrapped__)
     traced = []
     for source in ("one", "one", "two"):
         (tmp_path / "network.py").write_text(source)
+        monkeypatch.setattr(traces, "CODE_DIGEST", traces.code_digest(tmp_path))
         traced.append(product("edited", 1))
     assert traced == [True, False, True]
 

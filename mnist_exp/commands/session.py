@@ -71,14 +71,15 @@ class Session:
         return winner is not None
 
     def _is_late(self) -> bool:
-        started, trials = self.progress.done + len(self.runner.active), self.setup.spec.trials
-        is_near_end = self.end and self.end - time.monotonic() < DEADLINE_WARM_UP_SECONDS
+        done, trials = self.progress.done, self.setup.spec.trials or math.inf
+        if not self.runner.seconds_trained:
+            return False
+        if self.end and self.end - time.monotonic() < DEADLINE_WARM_UP_SECONDS:
+            return True
+        if done + len(self.runner.active) >= trials:
+            return True
         left = (self.progress.seconds_left() or math.inf) + self.publisher.seconds_behind()
-        is_nearly_done = left < WARM_UP_SECONDS
-        has_started_all = trials and started >= trials
-        return bool(
-            self.runner.seconds_trained and (is_near_end or is_nearly_done or has_started_all)
-        )
+        return done > trials / 2 and left < WARM_UP_SECONDS  # the first trials' pace says little
 
     def summary(self) -> Summary:
         return summarise(self.record, self.publisher.links)

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from mnist_exp.store.history import History
 from mnist_exp.store.records import Finalist, Links, test_name
-from mnist_exp.text import out_of, show_score
+from mnist_exp.text import plural, show_score
 
 STATES = ("complete", "pruned", "diverged", "failed", "running", "interrupted")
 LEADERS = 5
@@ -101,8 +101,9 @@ class Summary(Struct, frozen=True):
 
     @property
     def progress(self) -> str:
-        count = out_of(self.done, self.budget, " of ")
-        return f"{count} {'trial' if count == '1' else 'trials'}"
+        if not self.budget or self.budget < self.done:
+            return plural(self.done, "trial")
+        return f"{self.done:,} of {plural(self.budget, 'trial')}"
 
     def as_interrupted(self) -> "Summary":
         stopped = self.trials["interrupted"] + self.trials["running"]

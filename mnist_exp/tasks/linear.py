@@ -26,10 +26,8 @@ def predictions(task: Task, x: Array, y: Array, x_test: Array) -> tuple[Array, A
         return values.astype(np.float32 if task.outputs > 1 else np.float64)  # targets may be huge
 
     with warnings.catch_warnings(action="ignore"):  # it is stopped before it has fully converged
-        model = task.linear_model().fit(scaled(x), y)
+        model = task.linear_model().fit(fitted := scaled(x), y)
 
-    def predict(rows: Array) -> Array:
-        blocks = chunks(rows, rows.shape[1])
-        return np.concatenate([task.linear_predictions(model, scaled(each)) for each in blocks])
-
-    return predict(x), predict(x_test)
+    blocks = chunks(x_test, x_test.shape[1])
+    tested = np.concatenate([task.linear_predictions(model, scaled(each)) for each in blocks])
+    return task.linear_predictions(model, fitted), tested

@@ -1,8 +1,8 @@
 """Traced graphs, kept in the user's cache: tracing one takes as long as a small trial trains."""
 
 import hashlib
+import platform
 from collections.abc import Callable, Mapping
-from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,9 +18,25 @@ from mnist_exp.cache import kept
 from mnist_exp.trainers.tensors import LIGHT_EXECUTOR, traced
 
 # oneDNN's product, which needs no repacked copy of its operands. TensorFlow swaps it in only
-# under its default executor, and only builds for some platforms have it.
+# under its default executor, and only some builds have it.
 DIRECT_PRODUCT = "_MklMatMul"
-HAS_DIRECT_PRODUCT = bool(get_registered_kernels_for_op(DIRECT_PRODUCT).kernel)
+HAS_DIRECT_PRODUCT = platform.machine() == "x86_64" and bool(
+    get_registered_kernels_for_op(DIRECT_PRODUCT).kernel
+)
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:24]
+
+
+def code_digest(package: Path) -> str:
+    """Of all that a graph depends on, apart from its key."""
+    build = f"{tf.__version__} {HAS_DIRECT_PRODUCT}".encode()
+    return _digest(b"".join([build, *map(Path.read_bytes, sorted(package.rglob("*.py")))]))
+
+
+# Taken as the code loads, since an upgrade may replace its files while a sweep runs.
+CODE_DIGEST = code_digest(Path(trainers.__file__).parent)
 
 
 class Trace(NamedTuple):
@@ -56,7 +72,7 @@ class StoredTraces:
     def _load(self, key: object, body: Callable[..., Tensor], args: tuple[Any, ...]) -> Trace:
         digest = _digest(repr(key).encode())
         content = kept(
-            f"graphs/{_code_digest()}/{digest}",
+            f"graphs/{CODE_DIGEST}/{digest}",
             lambda: msgspec.msgpack.encode(self._trace(f"graph_{digest}", body, args)),
         )
         trace = msgspec.msgpack.decode(content, type=Trace)
@@ -91,15 +107,3 @@ class StoredTraces:
 def _make_direct(product: Any) -> None:
     product.op = DIRECT_PRODUCT
     product.attr["_kernel"].s = b"MklNameChangeOp"
-
-
-@cache
-def _code_digest() -> str:
-    """Of all that a graph depends on, apart from its key."""
-    sources = sorted(Path(trainers.__file__).parent.rglob("*.py"))
-    build = f"{tf.__version__} {HAS_DIRECT_PRODUCT}".encode()
-    return _digest(b"".join([build, *map(Path.read_bytes, sources)]))
-
-
-def _digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:24]
