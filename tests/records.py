@@ -1,6 +1,11 @@
 """Records made up for tests of what is computed from them."""
 
+from functools import reduce
+from typing import get_args
+
 from mnist_exp.portable.predictor import Decision, Inputs, Predictor, Temperature
+from mnist_exp.report import charts, page
+from mnist_exp.report.sketch import Part, Sketch
 from mnist_exp.spec import loader
 from mnist_exp.spec.sweep import DENSE
 from mnist_exp.store.history import History
@@ -65,3 +70,8 @@ def result_of(history, run, **fields):
         history.sweep.data.inputs, Temperature(1.0), Decision(), "hash", b"model"
     )
     return Result([run], [], predictor, ORIGIN, **fields)
+
+
+def rendered(history):
+    parts = (charts.sketch(part, history, None) for part in get_args(Part))
+    return page.render(history, None, reduce(Sketch.merged, parts))

@@ -1,23 +1,15 @@
 import re
-from functools import reduce
-from typing import get_args
 
 import numpy as np
 import pytest
 
-from mnist_exp.report import advice, charts, page
-from mnist_exp.report.sketch import Part, Sketch
+from mnist_exp.report import advice
 from mnist_exp.store.records import Assessment
 from mnist_exp.tasks.errors import Confusion
-from tests.records import history_of, load, result_of, run_of
+from tests.records import history_of, load, rendered, result_of, run_of
 from tests.support import SPACE
 
 SPEC = load({"name": "<script>alert(1)</script>", "params": SPACE})
-
-
-def rendered(history):
-    parts = (charts.sketch(part, history, None) for part in get_args(Part))
-    return page.render(history, None, reduce(Sketch.merged, parts))
 
 
 def config(rate=0.01, width=16):

@@ -11,9 +11,9 @@ import pytest
 from msgspec.structs import replace
 from playwright.sync_api import expect, sync_playwright
 
-from mnist_exp.report import page as report
 from mnist_exp.store.folders import Store
 from mnist_exp.store.history import History
+from tests.records import rendered
 from tests.support import is_alive, program, wait_for
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
@@ -66,7 +66,7 @@ def test_the_report_can_be_read_on_a_phone(digits, tmp_path):
     data = replace(history.sweep.data, inputs=replace(history.sweep.data.inputs, classes=names))
     history.sweep = replace(history.sweep, data=data)
     with browser_page(390) as page:
-        page.set_content(report.render(history, None)[0])
+        page.set_content(rendered(history))
         assert page.evaluate("document.documentElement.scrollWidth") <= 390
         scales = page.eval_on_selector_all(
             ".chart", "all => all.map(c => c.width / c.naturalWidth)"
