@@ -8,11 +8,14 @@ import pytest
 from msgspec import structs
 
 from mnist_exp import Error
+from mnist_exp.commands import importance
 from mnist_exp.errors import WorkerLost
 from mnist_exp.search import deadline
 from mnist_exp.search.coordinator import coordinate
 from mnist_exp.search.repeats import Repeats
+from mnist_exp.spec.ranges import extremes
 from tests.inline import InlineSweep
+from tests.records import run_of
 
 
 @pytest.mark.parametrize(("metric", "best"), [("val_accuracy", max), ("val_log_loss", min)])
@@ -163,3 +166,17 @@ def test_damaged_weights_are_trained_again_to_the_same_bits(tmp_path):
     path.write_bytes(path.read_bytes()[:300])
     assert not sweep.setup.trainer.holds(path.read_bytes(), outcome.weights_hash)
     assert sweep.setup.trainer.holds(sweep.runner.saved_model(key), outcome.weights_hash)
+
+
+def test_shuffling_columns_may_take_a_share_of_the_training(tmp_path):
+    sweep = InlineSweep(tmp_path)
+    config = sweep.spec.space.draw(lambda axis: extremes(axis.leaf)[0])
+    allowed, plan = [], sweep.runner.trainer.plan(config)
+    for seconds in (1, 16, 600):
+        epochs = round(seconds / plan.seconds(plan.steps_per_epoch))
+        run = run_of(0, config, 0.5)
+        sweep.record.save(
+            run, curve=[structs.replace(run.curve[0], step=epochs * plan.steps_per_epoch)]
+        )
+        allowed.append(importance._allowance(sweep.runner))
+    assert allowed == pytest.approx([3, 8, 20], rel=0.01)

@@ -9,19 +9,26 @@ from mnist_exp.store.records import Run
 from mnist_exp.tasks.protocol import Task
 from mnist_exp.trainers.protocol import ModelTrainer
 
-MOST_SECONDS = 20  # by the cost model; past it, as with thousands of columns, it is left out
+# By the cost model, it may take this share of all training, within these bounds.
+SHARE, LEAST_SECONDS, MOST_SECONDS = 0.5, 3, 20
 
 
 def of_columns(data: Dataset, run: Run, saved: bytes, runner: Runner) -> dict[str, float]:
     """The rise in log loss or RMSE, the largest first."""
     assert run.outcome is not None
     columns, plan = data.inputs_by_column(), runner.trainer.plan(run.config)
-    if data.inputs.image or len(columns) * plan.measure_seconds > MOST_SECONDS:
+    if data.inputs.image or len(columns) * plan.measure_seconds > _allowance(runner):
         return {}
     model, y = (run.config, saved, run.outcome.calibration), data.y[data.splits.validation]
     losses = runner.call(_losses, model, data.task, y, list(columns.values()))
     rises = {name: loss - losses[0] for name, loss in zip(columns, losses[1:], strict=True)}
     return dict(sorted(rises.items(), key=lambda item: -item[1]))
+
+
+def _allowance(runner: Runner) -> float:
+    runs = (run for run in runner.record.runs.values() if run.curve)
+    trained = sum(runner.trainer.plan(run.config).seconds(run.curve[-1].step) for run in runs)
+    return min(max(SHARE * trained, LEAST_SECONDS), MOST_SECONDS)
 
 
 def _losses(
