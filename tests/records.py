@@ -73,5 +73,5 @@ def result_of(history, run, **fields):
 
 
 def rendered(history):
-    parts = (charts.sketch(part, history, None) for part in get_args(Part))
+    parts = (charts.sketch(part, history, has_model=False) for part in get_args(Part))
     return page.render(history, None, reduce(Sketch.merged, parts))

@@ -110,11 +110,9 @@ class ModelConclusion(Conclusion):
             values = self.runner.call(exporting.keras_predictions, file, x)
             assessment = self._test(winner, values, decision, model.is_refit)
             files[PREDICTIONS] = assessing.predictions_csv(self.data, predictor, values)
-        result = Result(
-            runs=[record.runs[key] for key in winner.runs],
-            finalists=winner.finalists,
+        result = replace(
+            self._bare_result(winner),  # anew, since the runs now have their test scores
             predictor=predictor,
-            origin=sweep.origin,
             assessment=assessment,
             tested=self._tested(predictor) if assessment else [],
             column_importance=importance.of_columns(self.data, run, saved, self.runner),

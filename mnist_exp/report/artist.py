@@ -34,13 +34,13 @@ class Artist:
 
     def begin(self, history: History) -> None:
         """With the charts that need only the winner, and not its model or its test."""
-        self._sketch(("search", "params"), history, None)
+        self._sketch(("search", "params"), history, has_model=False)
 
     def draw(
         self, history: History, saved_model: bytes | None, note: Callable[[str], None]
     ) -> Drawing | None:
         try:
-            self._sketch(get_args(Part), history, saved_model)
+            self._sketch(get_args(Part), history, has_model=bool(saved_model))
             parts = (each.result(PATIENCE_SECONDS) for each in self._sketches.values())
             drawing = self.start().submit(_draw, history, saved_model, reduce(Sketch.merged, parts))
             return drawing.result(PATIENCE_SECONDS)
@@ -52,15 +52,15 @@ class Artist:
         if self._pool:
             self._pool.close()
 
-    def _sketch(self, parts: Iterable[Part], history: History, saved_model: bytes | None) -> None:
+    def _sketch(self, parts: Iterable[Part], history: History, has_model: bool) -> None:
         for part in (part for part in parts if part not in self._sketches):
-            self._sketches[part] = self.start().submit(_sketch, part, history, saved_model)
+            self._sketches[part] = self.start().submit(_sketch, part, history, has_model)
 
 
-def _sketch(_: object, part: Part, history: History, saved_model: bytes | None) -> Sketch:
+def _sketch(_: object, part: Part, history: History, has_model: bool) -> Sketch:
     from mnist_exp.report import charts
 
-    return charts.sketch(part, history, saved_model)
+    return charts.sketch(part, history, has_model)
 
 
 def _draw(_: object, history: History, saved_model: bytes | None, sketched: Sketch) -> Drawing:

@@ -22,8 +22,8 @@ CLASSES_IN_A_TABLE = 16  # more get a chart
 Figures = dict[str, list[Figure]]
 
 
-def sketch(part: Part, history: History, saved_model: bytes | None) -> Sketch:
-    winner, metric = shown_winner(history, saved_model), Ranking.of(history.sweep)
+def sketch(part: Part, history: History, has_model: bool) -> Sketch:
+    winner, metric = shown_winner(history, has_model), Ranking.of(history.sweep)
     frame = _trial_frame(history, winner)
     importance = param_importance(history) if part == "search" else {}
     with matplotlib.rc_context(figures.STYLE):  # type: ignore[arg-type]
@@ -41,9 +41,9 @@ def sketch(part: Part, history: History, saved_model: bytes | None) -> Sketch:
     return Sketch(charts, importance)
 
 
-def shown_winner(history: History, saved_model: bytes | None) -> Run | None:
+def shown_winner(history: History, has_model: bool) -> Run | None:
     sweep = history.sweep
-    is_shown = saved_model or history.result or (sweep.code and sweep.state != "failed")
+    is_shown = has_model or history.result or (sweep.code and sweep.state != "failed")
     return history.model_run() if is_shown else None
 
 

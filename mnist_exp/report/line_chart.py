@@ -70,12 +70,13 @@ class Chart(NamedTuple):
 def png(charts: Sequence[Chart], x_label: str, x_axis: Axis, x: Sequence[float]) -> bytes:
     picture = Image.new("P", (WIDTH * len(charts), HEIGHT))
     picture.putpalette(_palette().getpalette() or [])
+    across = _across(x_axis, x)
     for index, chart in enumerate(charts):
         with _drawing:
             canvas = _canvas()
             canvas.start(x_label, x_axis, chart)
             for line in chart.lines:
-                points = np.column_stack([_across(x_axis, x), _up(chart.axis, line.values)])
+                points = np.column_stack([across, _up(chart.axis, line.values)])
                 canvas.draw_line(points, line.colour, dots=points if len(x) < MOST_DOTS else None)
             picture.paste(canvas.picture(), (WIDTH * index, 0))
     file = io.BytesIO()

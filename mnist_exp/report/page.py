@@ -26,7 +26,7 @@ TEMPLATE = Path(__file__).with_name("report.html.jinja")
 
 
 def render(history: History, saved_model: bytes | None, sketched: Sketch) -> str:
-    sweep, result, run = history.sweep, history.result, shown_winner(history, saved_model)
+    sweep, result, run = history.sweep, history.result, shown_winner(history, bool(saved_model))
     summary = summarise(history, Links())
     smallest = advice.smallest_within_noise(history)
     errors = result.assessment.errors if result and result.assessment else None

@@ -91,13 +91,13 @@ class Mirror:
         self.entries: dict[str, Entry] = {}
         self.parent_id: str | None = None
         ours = f"tags.`{SWEEP_ID}` = '{sweep.uid}'"  # a UUID, never the user's text
-        found = pages(self.client.search_runs, [self.experiment_id], ours, ViewType.ALL)
+        runs = pages(self.client.search_runs, [self.experiment_id], ours, ViewType.ALL)
+        found = [(run.data.tags[UID], Entry.of(run)) for run in runs]
         # A lost reply can leave an empty twin behind; the one with content comes first.
-        for run in sorted(found, key=lambda run: Entry.of(run).revision is None):
-            entry = Entry.of(run)
-            kept = self.entries.setdefault(run.data.tags[UID], entry)
+        for uid, entry in sorted(found, key=lambda each: each[1].revision is None):
+            kept = self.entries.setdefault(uid, entry)
             if kept.is_deleted and kept.revision is None and not entry.is_deleted:
-                self.entries[run.data.tags[UID]] = entry
+                self.entries[uid] = entry
             elif kept.run_id != entry.run_id and not entry.is_deleted:
                 self.client.delete_run(entry.run_id)
 
